@@ -1,0 +1,1 @@
+"""Examples, and the readers that make them from files and the hub."""

@@ -1,0 +1,75 @@
+"""Reads sources that already have typed columns: Parquet files, hub datasets and data frames."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tdcl.data.records import ABSENT, look_up
+from tdcl.data.table import MAX_ROW_CHARACTERS, Table, Wanted, column_key
+from tdcl.errors import UserError
+from tdcl.storage import reading
+
+
+def read_parquet(path: Path, wanted: Wanted) -> Table:
+    import pyarrow.parquet
+
+    with reading(path, "Check that it is a whole Parquet file."), pyarrow.parquet.ParquetFile(path) as file:
+        # `datasets` stores class labels as numbers, and their names in the schema.
+        metadata = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+        features = metadata.get("info", {}).get("features", {})
+
+        def column(name: str) -> list[Any]:
+            feature = features.get(name)
+            cells = file.read([name])[name].to_pylist()
+            return _named(cells, feature.get("names") if isinstance(feature, dict) else None)
+
+        return _select(str(path), file.schema_arrow.names, column, wanted)
+
+
+def read_in_memory(data: Any, wanted: Wanted, source: str) -> Table:
+    """Reads a `datasets.Dataset`, a pandas DataFrame or a mapping of column names to lists."""
+    if hasattr(data, "features"):
+
+        def column(name: str) -> list[Any]:
+            cells = data.select_columns(name).with_format("arrow")[:][name].to_pylist()
+            return _named(cells, getattr(data.features[name], "names", None))
+
+        return _select(source, data.column_names, column, wanted)
+    if hasattr(data, "iloc"):
+        return _select(source, list(data.columns), lambda name: _cells_of_series(data[name]), wanted)
+    if isinstance(data, Mapping) and len(set(map(len, data.values()))) == 1:
+        return _select(source, list(data), lambda name: list(data[name]), wanted)
+    raise UserError(
+        f"{source} is a {type(data).__name__}, which tdcl cannot read. "
+        "Give a path, one split of a Dataset, a DataFrame, or a dict of columns of equal length."
+    )
+
+
+def _cells_of_series(series: Any) -> list[Any]:
+    cells = series.astype(object).where(series.notna(), None).tolist()
+    return [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
+
+
+def _named(cells: list[Any], names: Sequence[str] | None) -> list[Any]:
+    """Class numbers as names. The hub marks a hidden label with -1."""
+    return cells if names is None else [None if cell is None or cell < 0 else names[cell] for cell in cells]
+
+
+def _select(source: str, header: Sequence[Any], column: Callable[[Any], list[Any]], wanted: Wanted) -> Table:
+    roots = {column_key(name): name for name in header}
+    columns = {}
+    for path in wanted.all:
+        root, _, rest = column_key(path).partition(".")
+        if rest and root in roots and column_key(path) not in roots:
+            cells = [look_up(cell, rest) for cell in column(roots[root])]
+            if any(cell is not ABSENT for cell in cells):
+                columns[path] = [None if cell is ABSENT else cell for cell in cells]
+    flat = Wanted([name for name in wanted.required if name not in columns], wanted.optional, wanted.everything)
+    columns |= {name: column(header[position]) for name, position in flat.locate(header, source).items()}
+    table = Table(source, columns)
+    for cells in columns.values():
+        for row, cell in enumerate(cells):
+            if isinstance(cell, str) and len(cell) > MAX_ROW_CHARACTERS:
+                raise UserError(f"{table.place(row)} is over the limit of {MAX_ROW_CHARACTERS:,} characters. Cut it.")
+    return table

@@ -1,0 +1,182 @@
+"""Reads comma-, semicolon- and tab-separated text.
+
+The separator is the one under which the wanted columns appear. Every row must have as many fields as
+the header, and a quote never joins rows unnoticed.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from tdcl.data import grid
+from tdcl.data.table import MAX_ROW_CHARACTERS, Table, Wanted
+from tdcl.data.text_file import TextFile
+from tdcl.errors import UserError
+
+Quoting = Literal["auto", "csv", "none"]
+
+_SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon"}
+_WELL_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+
+
+class RowError(UserError):
+    def __init__(self, file: TextFile, line: int, message: str) -> None:
+        super().__init__(f"{file}, line {line}: {message}")
+        self.line = line
+
+
+def read_delimited(file: TextFile, wanted: Wanted, quoting: Quoting) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    body = _find_body(file, wanted)
+    if quoting == "auto":
+        quoting = body.quoting_of_tabs() if body.separator == "\t" else "csv"
+    return grid.collect(str(file), body.header, body.quoted_rows() if quoting == "csv" else body.bare_rows(), wanted)
+
+
+def _find_body(file: TextFile, wanted: Wanted) -> "_Body":
+    head = list(islice(file.lines(), grid.MAX_TITLE_ROWS))
+    splits = {separator: [next(csv.reader([line], delimiter=separator)) for line in head] for separator in _SEPARATORS}
+    if wanted.by_number:
+        return _find_headerless_body(file, wanted, head, splits)
+    for number in range(len(head)):
+        fitting = [separator for separator, rows in splits.items() if wanted.is_header(rows[number])]
+        if fitting:
+            separator = max(fitting, key=lambda separator: len(splits[separator][number]))
+            return _Body(file, separator, splits[separator][number], skip=number + 1)
+    rows = [max(readings, key=len) for readings in zip(*splits.values(), strict=True)]
+    raise grid.header_not_found(str(file), rows, wanted)
+
+
+def _find_headerless_body(
+    file: TextFile, wanted: Wanted, head: list[str], splits: dict[str, list[list[str]]]
+) -> "_Body":
+    """Takes the separator that gives the most rows one width, large enough for the wanted columns."""
+    if not any(map(str.strip, head)):
+        raise grid.header_not_found(str(file), [], wanted)
+    splits["\t"] = [line.split("\t") for line in head]  # a bare quote must not hide tabs
+    needed = max(map(int, wanted.required)) + 1
+    options = []
+    for separator, rows in splits.items():
+        width, count = (Counter(len(row) for row in rows if not grid.is_blank(row)).most_common(1) or [(0, 0)])[0]
+        options.append(((width >= needed, width > 1 or needed == 1, count, width > 1), separator, width))
+    _, separator, width = max(options, key=lambda option: option[0])
+    return _Body(file, separator, grid.numbered_header(width), skip=0)
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The rows below the header."""
+
+    file: TextFile
+    separator: str
+    header: list[str]
+    skip: int
+
+    def lines(self) -> Iterator[str]:
+        return islice(self.file.lines(), self.skip, None)
+
+    def split(self, line: str) -> list[str]:
+        return line.removesuffix("\n").split(self.separator)
+
+    def bare_rows(self) -> Iterator[tuple[int, list[str]]]:
+        for line, row in enumerate(map(self.split, self.lines()), self.skip + 1):
+            if self._is_row(line, row):
+                yield line, row
+
+    def quoted_rows(self) -> Iterator[tuple[int, list[str]]]:
+        doubtful = []
+        for line, row, physical in self._records():
+            if len(physical) > 1 and len(self.header) > 1:
+                apart = [self.split(text) for text in physical if text.strip()]
+                if len(apart) > 1 and all(len(cells) == len(self.header) for cells in apart):
+                    doubtful.append((line, apart))
+            if self._is_row(line, row):
+                yield line, row
+        if doubtful:
+            self._refuse_swallowed_rows(doubtful)
+
+    def _records(self) -> Iterator[tuple[int, list[str], list[str]]]:
+        """Each CSV record with its first line number and its physical lines."""
+        physical: list[str] = []
+        line, size = self.skip + 1, 0
+
+        def feed() -> Iterator[str]:
+            nonlocal size
+            for text in self.lines():
+                size += len(text)
+                if size > MAX_ROW_CHARACTERS:
+                    raise self.file.row_too_long(line)
+                physical.append(text)
+                yield text
+
+        try:
+            for row in csv.reader(feed(), delimiter=self.separator, strict=True):
+                yield line, row, physical
+                line, size = line + len(physical), 0
+                physical.clear()
+        except csv.Error:
+            raise self._stray_quote(line, "is not closed at the end of its field") from None
+
+    def _refuse_swallowed_rows(self, doubtful: list[tuple[int, list[list[str]]]]) -> None:
+        """A quoted line break is really two stray quotes if each of its lines has a value, such as a label,
+        that ordinary rows have in the same column."""
+        candidates = {(column, cell) for _, apart in doubtful for cells in apart for column, cell in enumerate(cells)}
+        known = set()
+        for _, row, physical in self._records():
+            if len(physical) == 1:
+                known |= candidates.intersection(enumerate(row))
+        for line, apart in doubtful:
+            columns = range(len(self.header))
+            if self.separator == "\t" or any(all((c, cells[c]) in known for cells in apart) for c in columns):
+                raise self._stray_quote(line, f"would join {len(apart):,} lines that look like separate rows")
+
+    def _stray_quote(self, line: int, effect: str) -> RowError:
+        remedy = "Write it as two quotes inside a quoted field, or pass --quoting none if quotes are ordinary text."
+        return RowError(self.file, line, f"a quote that opens a field {effect}. {remedy}")
+
+    def _is_row(self, line: int, row: list[str]) -> bool:
+        if grid.is_blank(row):
+            return False
+        if len(row) != len(self.header):
+            name = _SEPARATORS[self.separator]
+            raise RowError(
+                self.file,
+                line,
+                f"expected {len(self.header)} {name}-separated fields but found {len(row)}. "
+                f"Complete the row, or put quotes around any text that holds a {name} or a line break.",
+            )
+        return True
+
+    def quoting_of_tabs(self) -> Quoting:
+        """Tab-separated files come both with CSV quoting and with quotes as ordinary text."""
+        try:
+            return "csv" if self._was_quoted_by_a_program() else "none"
+        except RowError as bare_fault:
+            try:
+                for _ in self.quoted_rows():
+                    pass
+            except RowError as quoted_fault:  # the reading that got further is probably the right one
+                raise max(bare_fault, quoted_fault, key=lambda fault: fault.line) from None
+            return "csv"
+
+    def _was_quoted_by_a_program(self) -> bool:
+        """Whether quotes occur only as a CSV writer puts them, and for a writer's reasons."""
+        rows, stray, escaped, bare_comma, quoted_comma = 0, False, False, False, False
+        quoted: Counter[int] = Counter()
+        for _, row in self.bare_rows():
+            rows += 1
+            for column, cell in enumerate(row):
+                if '"' not in cell:
+                    bare_comma = bare_comma or "," in cell
+                elif _WELL_QUOTED.fullmatch(cell):
+                    quoted[column] += 1
+                    escaped = escaped or '"' in cell[1:-1]
+                    quoted_comma = quoted_comma or "," in cell
+                else:
+                    stray = True
+        # Some writers quote whole columns, and Excel quotes every text that has a comma.
+        return not stray and (escaped or rows in quoted.values() or (quoted_comma and not bare_comma))

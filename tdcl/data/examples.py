@@ -1,0 +1,143 @@
+"""The values that a task hands on: the examples of one split, and all the splits together."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tdcl.data.labels import label_key
+from tdcl.errors import UserError, excerpt
+from tdcl.sampling import Rows
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Examples:
+    """One split: single texts, text pairs, or texts with choices.
+
+    `labels` are positions in `label_names`, or in each example's choices. A split may have none.
+    `ids` default to row numbers. `source` and `lines` say where the examples came from.
+    """
+
+    texts: Sequence[str]
+    pairs: Sequence[str] | None = None
+    choices: Sequence[Sequence[str]] | None = None
+    labels: Any = None
+    label_names: Sequence[str] = ()
+    ids: Sequence[str] = ()
+    source: str = "the task's data"
+    lines: Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.texts) == 0:
+            raise UserError(f"{self.source} has no examples. Check that it is the right file and is not empty.")
+        object.__setattr__(self, "ids", list(map(str, self.ids if len(self.ids) else range(len(self)))))
+        for name in ("pairs", "choices", "labels", "ids"):
+            column = getattr(self, name)
+            if column is not None and len(column) != len(self):
+                raise UserError(f"{self.source} has {len(self)} texts but {len(column)} {name}. Give one for each.")
+        if self.labels is not None:
+            object.__setattr__(self, "labels", np.asarray(self.labels, dtype=np.int64))
+            bounds = len(self.label_names) if self.choices is None else np.fromiter(map(len, self.choices), np.int64)
+            for row in np.flatnonzero((self.labels < 0) | (self.labels >= bounds))[:1]:
+                raise UserError(f"{self.place(row)}: label {self.labels[row]} is out of range. Number labels from 0.")
+        check_unique_ids(self.ids, self.place)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, row {row}" if self.lines is None else f"{self.source}, line {self.lines[row]}"
+
+    @cached_property
+    def num_outputs(self) -> int:
+        """The width of a row of logits."""
+        return len(self.label_names) if self.choices is None else max(map(len, self.choices))
+
+    @property
+    def output_names(self) -> list[str]:
+        """What to call each logit: the classes, or the positions of the choices."""
+        return list(self.label_names) or [str(position) for position in range(self.num_outputs)]
+
+    def content(self, row: int) -> tuple[str, ...]:
+        """All the text of one example."""
+        pair = () if self.pairs is None else (self.pairs[row],)
+        return (self.texts[row], *pair, *(() if self.choices is None else self.choices[row]))
+
+    def display_texts(self) -> list[str]:
+        return [" | ".join(self.content(row)) for row in range(len(self))]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of (id, text, label) in id order, so the order of the rows does not matter."""
+        keys = [label_key(name) for name in self.output_names]
+        labels = [""] * len(self) if self.labels is None else [keys[label] for label in self.labels.tolist()]
+        digest = hashlib.sha256()
+        for row in sorted(range(len(self)), key=self.ids.__getitem__):
+            parts = (self.ids[row], *self.content(row), labels[row])
+            digest.update("".join([f"{len(part)}:{part}" for part in parts]).encode() + b"\n")
+        return digest.hexdigest()[:32]
+
+    def take(self, rows: Rows | Sequence[int]) -> "Examples":
+        positions = np.asarray(rows).tolist()
+        columns = {name: getattr(self, name) for name in ("texts", "pairs", "choices", "labels", "ids", "lines")}
+        picked: dict[str, Any] = {
+            name: [column[row] for row in positions] for name, column in columns.items() if column is not None
+        }
+        return replace(self, **picked)
+
+    def lottery(self, seed: int, purpose: str) -> Rows:
+        """The rows in a seeded order that depends only on their ids, so that translations agree on it."""
+        salt = f"{seed}/{purpose}/"
+        draws = b"".join(hashlib.blake2b((salt + name).encode(), digest_size=8).digest() for name in self.ids)
+        return np.argsort(np.frombuffer(draws, "<u8"), kind="stable")
+
+    def sample(self, size: int | None, seed: int) -> "Examples":
+        return self if size is None or size >= len(self) else self.take(np.sort(self.lottery(seed, "sample")[:size]))
+
+
+def check_unique_ids(ids: Sequence[str], place: Callable[[int], str]) -> None:
+    """Names the first repeated id. `place` maps a row to its location."""
+    if len(set(ids)) == len(ids):
+        return
+    first: dict[str, int] = {}
+    for row, name in enumerate(ids):
+        if first.setdefault(name, row) != row:
+            raise UserError(
+                f"{place(row)}: duplicate id {excerpt(name)}, first used at {place(first[name])}. "
+                "Give every example its own id."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Splits:
+    """A task's data.
+
+    `languages` holds the test set of each language; their mean is the zero-shot figure. `test` holds any
+    other test sets, and `out_of_distribution` those that are reported apart. `dev_languages` is used
+    only by --track-languages. `translated` says that equal ids in `languages` are translations of one example.
+    """
+
+    train: Examples
+    dev: Examples
+    test: dict[str, Examples] = field(default_factory=dict)
+    languages: dict[str, Examples] = field(default_factory=dict)
+    out_of_distribution: dict[str, Examples] = field(default_factory=dict)
+    dev_languages: dict[str, Examples] = field(default_factory=dict)
+    translated: bool = True
+
+    @property
+    def tests(self) -> dict[str, Examples]:
+        return self.languages | self.test | self.out_of_distribution
+
+    def kind_of(self, split: str) -> str:
+        return "language" if split in self.languages else "test" if split in self.test else "out-of-distribution"
+
+    def sample(self, train_size: int | None, eval_size: int | None, seed: int) -> "Splits":
+        groups: dict[str, Any] = {
+            group: {name: split.sample(eval_size, seed) for name, split in getattr(self, group).items()}
+            for group in ("test", "languages", "out_of_distribution", "dev_languages")
+        }
+        return replace(self, train=self.train.sample(train_size, seed), dev=self.dev.sample(eval_size, seed), **groups)

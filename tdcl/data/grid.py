@@ -1,0 +1,55 @@
+"""What delimited files and spreadsheets share: a grid of cells with a header somewhere near the top."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tdcl.data.table import Table, Wanted, column_key
+from tdcl.errors import UserError, listing
+
+MAX_TITLE_ROWS = 100
+_HEADER_WORDS = {"text", "label", "labels", "sentence", "sentence1", "premise", "category", "class", "target"}
+
+
+def is_blank(row: Sequence[str]) -> bool:
+    return not any(map(str.strip, row))
+
+
+def numbered_header(width: int) -> list[str]:
+    return [str(number) for number in range(width)]
+
+
+def header_not_found(source: str, rows: Iterable[Sequence[str]], wanted: Wanted) -> UserError:
+    """Shows the row that comes closest to being the header."""
+    candidates = [row for row in rows if not is_blank(row)]
+    if not candidates:
+        return UserError(f"{source} is empty. Check that it is the right file.")
+    first_wide = next((row for row in candidates if sum(map(bool, row)) > 1), candidates[0])
+    best = max([first_wide, *candidates], key=lambda row: len(wanted.positions(row)))
+    return wanted.not_found(source, best, wanted.positions(best))
+
+
+def collect(source: str, header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]], wanted: Wanted) -> Table:
+    """Gathers the wanted columns from the numbered rows below a header."""
+    positions = wanted.locate(header, source)
+    columns: dict[str, list[Any]] = {name: [] for name in positions}
+    targets = [(columns[name].append, position) for name, position in positions.items()]
+    lines: list[int] = []
+    for line, row in rows:
+        if wanted.by_number and not lines:
+            if row == header:  # pandas writes the column numbers as a header
+                continue
+            if _looks_like_header(row):
+                raise UserError(
+                    f"{source}, line {line} looks like a header ({listing(row)}), but the columns were given by "
+                    "number. Give their names instead, or remove that line."
+                )
+        elif row == header and len(header) > 1 and not wanted.by_number:
+            raise UserError(f"{source}, line {line} repeats the header. Remove that line.")
+        lines.append(line)
+        for append, position in targets:
+            append(row[position])
+    return Table(source, columns, lines)
+
+
+def _looks_like_header(row: Sequence[str]) -> bool:
+    return all(len(cell.split()) <= 1 for cell in row) and not _HEADER_WORDS.isdisjoint(map(column_key, row))

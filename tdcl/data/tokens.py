@@ -1,0 +1,89 @@
+"""A split's tokens, stored flat."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdcl.data.examples import Examples
+from tdcl.sampling import Rows
+
+_CHUNK = 8192
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """An example is one sequence, or one for each of its choices.
+
+    Sequence s is `ids[offsets[s]:offsets[s + 1]]`, and example e owns the sequences from
+    `first_sequence[e]` up to `first_sequence[e + 1]`.
+    """
+
+    ids: NDArray[np.int32]
+    type_ids: NDArray[np.uint8] | None
+    offsets: Rows
+    first_sequence: Rows
+    num_cut: int  # examples that lost tokens to the length limit
+
+    def __len__(self) -> int:
+        return len(self.first_sequence) - 1
+
+    @property
+    def example_offsets(self) -> Rows:
+        """Example e has the tokens `ids[example_offsets[e]:example_offsets[e + 1]]`."""
+        return self.offsets[self.first_sequence]
+
+
+def tokenize(examples: Examples, tokenizer: Any, max_length: int) -> Tokens:
+    ids, type_ids, lengths, cut = [], [], [], []
+    for texts in _sequences(examples):
+        encoded = tokenizer(*texts, truncation=True, max_length=max_length, return_attention_mask=False)
+        lengths.append(np.fromiter(map(len, encoded["input_ids"]), np.int64))
+        ids.append(np.fromiter(chain.from_iterable(encoded["input_ids"]), np.int32))
+        if "token_type_ids" in encoded:
+            type_ids.append(np.fromiter(chain.from_iterable(encoded["token_type_ids"]), np.uint8))
+        cut.append(_was_cut(texts, lengths[-1], tokenizer, max_length))
+    counts = np.ones(len(examples), np.int64) if examples.choices is None else list(map(len, examples.choices))
+    first_sequence = offsets_of(counts)
+    return Tokens(
+        ids=np.concatenate(ids),
+        type_ids=np.concatenate(type_ids) if type_ids else None,
+        offsets=offsets_of(np.concatenate(lengths)),
+        first_sequence=first_sequence,
+        num_cut=int(np.logical_or.reduceat(np.concatenate(cut), first_sequence[:-1]).sum()),
+    )
+
+
+def offsets_of(lengths: Any) -> Rows:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def concatenated_ranges(starts: Rows, lengths: Rows) -> Rows:
+    """`range(start, start + length)` for each pair, end to end."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
+def _sequences(examples: Examples) -> Iterator[list[list[str]]]:
+    """The tokenizer's arguments, a chunk at a time, since its output is many times larger than ours."""
+    for start in range(0, len(examples), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        texts = list(examples.texts[part])
+        if examples.choices is not None:
+            choices = examples.choices[part]
+            repeated = [text for text, options in zip(texts, choices, strict=True) for _ in options]
+            yield [repeated, list(chain.from_iterable(choices))]
+        else:
+            yield [texts] if examples.pairs is None else [texts, list(examples.pairs[part])]
+
+
+def _was_cut(texts: list[list[str]], lengths: Rows, tokenizer: Any, max_length: int) -> NDArray[np.bool_]:
+    cut = lengths == max_length
+    if cut.any():  # a full sequence was cut only if it can grow
+        full = [[column[row] for row in np.flatnonzero(cut)] for column in texts]
+        longer = tokenizer(*full, truncation=True, max_length=max_length + 1)["input_ids"]
+        cut[cut.copy()] = [len(sequence) > max_length for sequence in longer]
+    return cut

@@ -1,0 +1,124 @@
+"""Scores as plain tables, with their metadata in FILE.meta.json (or inside a Parquet file)."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tdcl.data.examples import check_unique_ids
+from tdcl.data.export import typed_ids, unescape_cell, write_table
+from tdcl.data.reading import JSON_SUFFIXES, read_table, table_suffix
+from tdcl.data.table import Table, Wanted, as_text, column_key
+from tdcl.difficulty.scores import Scores
+from tdcl.errors import UserError, excerpt
+from tdcl.storage import FORMAT, check_format, read_json, reading, write_json
+
+_ID = "id|guid"
+_META_FIELDS = {"easy": dict, "levels": dict, "fingerprint": str, "multiple_choice": bool, "teacher": dict}
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def write_scores(scores: Scores, path: str | Path) -> None:
+    """Writes `.csv`, `.tsv`, `.jsonl` or `.parquet`."""
+    path = Path(path)
+    meta = {name: getattr(scores, name) for name in _META_FIELDS}
+    columns = dict(scores) | {"id": typed_ids(scores.ids)}
+    if path.suffix.lower() == ".parquet":
+        write_table(path, columns, parquet_metadata={"tdcl": json.dumps({"format": FORMAT, **meta})})
+    else:
+        write_table(path, columns)
+        write_json(_sidecar(path), meta)
+
+
+def read_scores(path: str | Path, *, required: Sequence[str] = (), encoding: str = "utf-8") -> Scores:
+    """Reads any table with an `id` (or `guid`) column. Each other column that holds numbers becomes a metric.
+
+    A `required` column must exist and have a number in every row.
+    """
+    path = Path(path)
+    meta = _read_meta(path)
+    known = [name for name in meta.get("easy", ()) if name not in required]
+    table = read_table(path, Wanted([_ID, *required], ["label", *known], everything=True), encoding=encoding)
+    escaped = table_suffix(path) not in (".parquet", *JSON_SUFFIXES)
+
+    def texts(column: str) -> list[str]:
+        return [(unescape_cell(text) if escaped else text).strip() for text in table.texts(column)]
+
+    ids = texts(_ID)
+    check_unique_ids(ids, table.place)
+    metrics = {}
+    for name in table.columns:
+        if name not in (_ID, "label", "index"):
+            values = _numbers(table, name, strict=name in required)
+            if values is not None:
+                metrics[name] = values
+    labels = np.array(texts("label"), dtype=object) if table.is_filled("label") else None
+    return Scores(ids=ids, labels=labels, metrics=metrics, source=str(path), **meta)
+
+
+def average(all_scores: Sequence[Scores]) -> Scores:
+    """The mean of each shared metric, over tables in the same order. No one teacher stands behind it."""
+    first, *others = all_scores
+    if not others:
+        return first
+    shared = [name for name in first.metrics if all(name in other.metrics for other in others)]
+    costs = [scores.teacher["seconds"] for scores in all_scores if scores.teacher]
+    return replace(
+        first,
+        metrics={name: np.mean([scores[name] for scores in all_scores], axis=0) for name in shared},
+        levels={name: max(scores.levels.get(name, 0) for scores in all_scores) for name in first.levels},
+        teacher={"seconds": sum(costs)} if costs else None,
+        source=" and ".join(scores.source for scores in all_scores),
+    )
+
+
+def _sidecar(path: Path) -> Path:
+    return path.with_name(path.name + ".meta.json")
+
+
+def _read_meta(path: Path) -> dict[str, Any]:
+    meta: dict[str, Any] = {}
+    if _sidecar(path).exists():
+        meta = read_json(_sidecar(path))
+    elif path.suffix.lower() == ".parquet" and path.is_file():
+        import pyarrow.parquet
+
+        with reading(path):
+            if stored := (pyarrow.parquet.read_schema(path).metadata or {}).get(b"tdcl"):
+                check_format(path, meta := json.loads(stored))
+    for name, kind in _META_FIELDS.items():
+        if not isinstance(meta.get(name), kind | None):
+            raise UserError(f"The metadata of {path} is damaged at {name!r}. Write the scores again with tdcl-score.")
+    return {name: meta[name] for name in _META_FIELDS if meta.get(name) is not None}
+
+
+def _numbers(table: Table, column: str, *, strict: bool) -> np.ndarray | None:
+    """The column as numbers. Unless `strict`, a blank is NaN, and a column with any other text is None."""
+    cells = table.columns[column]
+    try:
+        values = np.array(cells, dtype=np.float64)
+        if values.ndim == 1 and np.isfinite(values).all():
+            return values
+    except (TypeError, ValueError):
+        pass
+    texts = [as_text(cell).strip() for cell in cells]
+    # 0,25 has a decimal comma, but 1,250 alone could be either.
+    commas = [row for row, text in enumerate(texts) if "," in text]
+    unclear = commas if all(_MAYBE_THOUSANDS.fullmatch(texts[row]) for row in commas) else []
+    values = np.array([float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan for text in texts])
+    values[unclear] = math.nan
+    for row in np.flatnonzero(~np.isfinite(values)):
+        if strict:
+            raise UserError(
+                f"{table.place(row)}: column {column!r} holds {excerpt(texts[row])}, not a plain finite number "
+                "such as 0.25. Correct it, or compute the scores again."
+            )
+        if column_key(texts[row]) not in ("", "nan"):
+            return None
+    return values

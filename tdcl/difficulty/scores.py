@@ -1,0 +1,114 @@
+"""Per-example scores, and the knowledge of which data they belong to."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdcl.data.examples import Examples
+from tdcl.data.labels import label_key
+from tdcl.errors import UserError, excerpt, listing
+
+_REMEDY = "Recompute the scores on this training split, or pass the data and sampling flags that they were made with."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Scores(Mapping[str, NDArray[Any]]):
+    """A table with one row per training example. As a mapping it has `id`, `label` and a column per metric.
+
+    `easy` gives each metric's easy end, and `levels` the number of values that a count can take.
+    `teacher` holds the teacher's settings, results and cost.
+    """
+
+    ids: Sequence[str] = field(repr=False)
+    labels: NDArray[Any] | None = field(default=None, repr=False)
+    metrics: dict[str, NDArray[Any]] = field(default_factory=dict)
+    easy: dict[str, str] = field(default_factory=dict)
+    levels: dict[str, int] = field(default_factory=dict)
+    fingerprint: str | None = None
+    multiple_choice: bool = False
+    teacher: dict[str, Any] | None = field(default=None, repr=False)
+    source: str = "the scores"
+
+    @classmethod
+    def for_examples(cls, examples: Examples) -> "Scores":
+        """A table with no metrics yet."""
+        return cls(
+            ids=examples.ids,
+            labels=np.array(examples.output_names, dtype=object)[examples.labels],
+            fingerprint=examples.fingerprint,
+            multiple_choice=examples.choices is not None,
+        )
+
+    def __getitem__(self, column: str) -> NDArray[Any]:
+        if column == "id":
+            return np.array(self.ids, dtype=object)
+        return self.labels if column == "label" and self.labels is not None else self.metrics[column]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(["id", *([] if self.labels is None else ["label"]), *self.metrics])
+
+    def __len__(self) -> int:
+        return 1 + (self.labels is not None) + len(self.metrics)
+
+    def with_column(self, name: str, values: NDArray[Any], *, easy: str, levels: int | None = None) -> "Scores":
+        return replace(
+            self,
+            metrics=self.metrics | {name: values},
+            easy=self.easy | {name: easy},
+            levels=self.levels | ({} if levels is None else {name: levels}),
+        )
+
+    def digest(self, columns: Sequence[str]) -> str:
+        hashed = hashlib.sha256()
+        for name in sorted(self.metrics.keys() & columns):
+            hashed.update(np.ascontiguousarray(self.metrics[name], dtype="<f8").tobytes())
+        return hashed.hexdigest()[:16]
+
+    def in_order_of(self, ids: Sequence[str], owner: str) -> "Scores":
+        """Joins by id. The two sets of ids must be equal."""
+        if list(ids) == list(self.ids):
+            return self
+        positions = {name: row for row, name in enumerate(self.ids)}
+        missing = [name for name in ids if name not in positions]
+        if missing or len(ids) != len(positions):
+            wanted = set(ids)
+            extra = [name for name in positions if name not in wanted]
+            detail = f"lacks the ids {listing(missing, 3)}" if missing else f"has the extra ids {listing(extra, 3)}"
+            raise UserError(
+                f"{self.source} scores {len(positions):,} examples and {owner} has {len(ids):,}; it {detail}. {_REMEDY}"
+            )
+        rows = np.array([positions[name] for name in ids])
+        metrics = {name: values[rows] for name, values in self.metrics.items()}
+        return replace(self, ids=ids, labels=None if self.labels is None else self.labels[rows], metrics=metrics)
+
+    def matched_to(self, examples: Examples) -> "Scores":
+        """These scores in the order of `examples`. Refuses scores that were made from other data."""
+        joined = self.in_order_of(examples.ids, f"the training split ({examples.source})")
+        if self.fingerprint not in (None, examples.fingerprint):
+            raise UserError(
+                f"{self.source} was made from other data than {examples.source}: the ids agree, but texts or labels "
+                f"differ or have moved (fingerprint {self.fingerprint}, now {examples.fingerprint}). {_REMEDY}"
+            )
+        ours = Scores.for_examples(examples)
+        if joined.labels is not None and ours.labels is not None:
+            _check_labels(joined, ours.labels, examples)
+        return replace(joined, labels=ours.labels, fingerprint=ours.fingerprint, multiple_choice=ours.multiple_choice)
+
+
+def _check_labels(scores: Scores, names: NDArray[Any], examples: Examples) -> None:
+    """Catches moved rows where there is no fingerprint. Other tools may number the classes in their own way."""
+    theirs = scores["label"].tolist()
+    renumbered = {label_key(name) for name in set(theirs)}.isdisjoint(map(label_key, examples.output_names))
+    meaning: dict[str, str] = {}
+    for their_name, our_name in dict.fromkeys(zip(theirs, names.tolist(), strict=True)):
+        key = label_key(their_name)
+        if (meaning.setdefault(key, label_key(our_name)) if renumbered else key) != label_key(our_name):
+            row = np.flatnonzero((scores["label"] == their_name) & (names == our_name))[0]
+            raise UserError(
+                f"{scores.source} gives id {excerpt(scores.ids[row])} the label {excerpt(their_name)}, but "
+                f"{examples.place(row)} has {excerpt(our_name)}. {_REMEDY}"
+            )

@@ -1,0 +1,172 @@
+"""A job: the chosen components and every option, checked and typed."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass
+from typing import Any
+
+from tdcl.difficulty import DIFFICULTIES, Difficulty
+from tdcl.errors import UserError, unknown
+from tdcl.options import Option, build, flag, options_of, values_of
+from tdcl.plugins import load_plugins
+from tdcl.registry import defined_in
+from tdcl.schedulers import SCHEDULERS, Scheduler
+from tdcl.schedulers.planning import columns_needed, difficulty_for
+from tdcl.settings import CurriculumOptions, DataOptions, RuntimeOptions, TeacherOptions, TrainingOptions
+from tdcl.tasks import TASKS, Task
+
+DEFAULT_SCHEDULER = "random"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The groups of options that apply once the components are chosen, by title, and the task's defaults."""
+
+    groups: dict[str, type]
+    defaults: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Layout":
+        load_plugins(build(RuntimeOptions, {"user_dir": given.get("user_dir", ())}).user_dir)
+        task = TASKS.find(given["task"]) if given.get("task") else None
+        defaults = task.defaults if task else {}
+        scheduler = SCHEDULERS.find(given.get("scheduler") or DEFAULT_SCHEDULER)
+        difficulty = given.get("difficulty") or defaults.get("difficulty") or scheduler.difficulty
+        # With --scores, the difficulty may be any column of the file.
+        is_column = difficulty not in DIFFICULTIES and (difficulty is None or given.get("scores"))
+        metric = None if is_column else DIFFICULTIES.find(str(difficulty))
+        groups = {
+            **({f"task {task.name}": task.Config} if task else {}),
+            "data": DataOptions,
+            "curriculum": CurriculumOptions,
+            f"scheduler {scheduler.name}": scheduler.Config,
+            **({f"difficulty {metric.name}": metric.Config} if metric and not given.get("scores") else {}),
+            "teacher": TeacherOptions,
+            "training": TrainingOptions,
+            "running": RuntimeOptions,
+        }
+        _check_no_clash(groups)
+        return cls(groups, defaults)
+
+    @property
+    def options(self) -> dict[str, Option]:
+        return {entry.name: entry for config in self.groups.values() for entry in options_of(config)}
+
+
+def _check_no_clash(groups: Mapping[str, type]) -> None:
+    owners = dict.fromkeys(["task", "scheduler", "help", "list", "version"], f"tdcl itself in {__file__}")
+    for title, config in groups.items():
+        for entry in options_of(config):
+            owner = f"{title} in {defined_in(config)}"
+            if owners.setdefault(entry.name, owner) != owner:
+                raise UserError(f"{flag(entry.name)} is declared by both {owners[entry.name]} and {owner}. Rename one.")
+
+
+@dataclass(frozen=True)
+class Job:
+    given: Mapping[str, Any]
+    layout: Layout
+    configs: Mapping[type, Any]
+    task: Task
+    scheduler: Scheduler
+    data: DataOptions
+    curriculum: CurriculumOptions
+    teaching: TeacherOptions
+    training: TrainingOptions
+    runtime: RuntimeOptions
+
+    @classmethod
+    def create(cls, given: Mapping[str, Any]) -> "Job":
+        """A value comes from `given`, else from the task's defaults, else from its field."""
+        layout = Layout.of(given)
+        if not given.get("task"):
+            raise UserError(f"--task is required. Choose from: {', '.join(TASKS)}.")
+        valid = ["task", "scheduler", *layout.options]
+        for name in sorted(given.keys() - valid):
+            raise unknown("option", name, valid)
+        configs, faults = {}, []
+        for config in layout.groups.values():
+            try:
+                configs[config] = build(config, {**layout.defaults, **given})
+            except UserError as fault:
+                faults.append(str(fault))
+        if faults:
+            raise UserError(" ".join(faults))
+        task, scheduler = TASKS[given["task"]], SCHEDULERS[given.get("scheduler") or DEFAULT_SCHEDULER]
+        common = [configs[c] for c in (DataOptions, CurriculumOptions, TeacherOptions, TrainingOptions, RuntimeOptions)]
+        job = cls(given, layout, configs, task(configs[task.Config]), scheduler(configs[scheduler.Config]), *common)
+        job._check_combination()
+        return job
+
+    def _check_combination(self) -> None:
+        teaching = self.teaching
+        if teaching.teacher and teaching.scores:
+            raise UserError("--teacher and --scores both supply the scores. Give one of them.")
+        unused = ["teacher_model", "teacher_lr"] if teaching.teacher or teaching.scores else []
+        for name in [*unused, *(["teacher_epochs"] if teaching.scores else [])]:
+            if getattr(teaching, name) is not None:
+                raise UserError(f"{flag(name)} is for a teacher that has yet to train, but the scores are given. Drop it.")
+        if self.training.update_freq > self.training.batch_size:
+            raise UserError("--update-freq splits a batch, so it cannot exceed --batch-size. Lower it.")
+
+    @property
+    def difficulty(self) -> str | None:
+        return difficulty_for(self.scheduler, self.curriculum)
+
+    @property
+    def columns(self) -> list[str]:
+        """The scores that the plan reads. With none, the job trains in plain random order."""
+        return columns_needed(self.scheduler, self.curriculum)
+
+    def metric(self, name: str) -> Difficulty:
+        kind = DIFFICULTIES.find(name)
+        return kind(self.configs.get(kind.Config) or build(kind.Config, {}))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Every option, in the form that JSON stores. A table in memory appears as its type."""
+        values = {"task": self.task.name, "scheduler": self.scheduler.name}
+        for config in self.configs.values():
+            values |= values_of(config)
+        values["difficulty"] = self.difficulty
+        return json.loads(json.dumps(values, default=lambda table: f"<{type(table).__name__}>"))
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The options that affect the result and are not at their field's default.
+
+        Leaving defaults out lets a later version add options without disowning earlier runs.
+        """
+        ignored = [] if self.columns else [*values_of(self.curriculum), *values_of(self.teaching)]
+        known = self.layout.options
+        return {
+            name: value
+            for name, value in self.options.items()
+            if name not in known
+            or (known[name].affects_result and name not in ignored and value != self.default_of(name))
+        }
+
+    def default_of(self, name: str) -> Any:
+        default = self.layout.options[name].default if name in self.layout.options else None
+        return None if default is MISSING else list(default) if isinstance(default, tuple) else default
+
+    def changed(self, **changes: Any) -> "Job":
+        """This job with other values. Flags of components that are no longer chosen are dropped."""
+        return Job.create(applicable({**self.given, **changes}))
+
+    def in_random_order(self, **changes: Any) -> "Job":
+        """The same training, with no curriculum and no teacher."""
+        dropped = {*values_of(self.curriculum), *values_of(self.teaching)}
+        kept = {name: value for name, value in self.given.items() if name not in dropped}
+        return Job.create(applicable({**kept, "scheduler": "random", **changes}))
+
+
+def applicable(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the given options that the chosen components have."""
+    valid = {"task", "scheduler", *Layout.of(given).options}
+    return {name: value for name, value in given.items() if name in valid}
+
+
+def short_hash(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:8]

@@ -1,0 +1,105 @@
+"""Takes a folder for a run: one process at a time, and never over a different run."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from tdcl.errors import UserError
+from tdcl.options import flag
+from tdcl.runs.folder import Run
+from tdcl.storage import remove, write_json, writing
+from tdcl.version import __version__
+
+log = logging.getLogger(__name__)
+
+_PROGRESS = ("results.json", "checkpoint/state.safetensors", "best", "dynamics/epoch-000.npy")
+_TRACES = ("log.jsonl", "scores.parquet", "tensorboard")
+
+
+@contextmanager
+def locked(folder: Path, *, wait: bool = False) -> Iterator[None]:
+    """The operating system frees the lock when its holder dies, so none is ever stale."""
+    import filelock
+
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            if not wait:
+                raise UserError(
+                    f"Another process is using {folder}. Wait for it to end, or choose another --save-dir."
+                ) from None
+            log.info("Waiting for the process that is training %s", folder)
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def check_free(folder: Path, config: Mapping[str, Any], default_of: Callable[[str], Any]) -> None:
+    """Refuses a folder that holds anything but this same run, or another that has nothing to lose."""
+    if not (folder / "config.json").exists():
+        with writing(folder):
+            foreign = [entry for entry in folder.iterdir() if entry.name[0] != "."] if folder.exists() else []
+        # Files such as a shell's log may lie here; only those that a run would overwrite are in the way.
+        ours = {name.partition("/")[0] for name in (*_PROGRESS, *_TRACES, "predictions", "study.json")}
+        for entry in foreign:
+            if entry.name in ours:
+                raise UserError(f"{folder} is not a run, but it holds {entry.name}. Choose another --save-dir.")
+        return
+    changes = differences(Run(folder).config, config, default_of)
+    if changes and _has_progress(folder):
+        raise UserError(
+            f"{folder} holds a different run: {'; '.join(changes)}. "
+            "Restore the old settings to resume it, or choose another --save-dir."
+        )
+
+
+def claim(folder: Path, config: Mapping[str, Any], default_of: Callable[[str], Any]) -> None:
+    """Call with the lock held. Writes config.json, unless this run is already under way here."""
+    check_free(folder, config, default_of)
+    if (folder / "config.json").exists() and not differences(Run(folder).config, config, default_of):
+        return
+    for name in _TRACES:
+        remove(folder / name)
+    versions = {"tdcl": __version__} | {name: version(name) for name in ("torch", "transformers", "numpy")}
+    write_json(folder / "config.json", {**config, "versions": versions})
+
+
+def amend(folder: Path, **entries: Any) -> None:
+    write_json(folder / "config.json", Run(folder).config | entries)
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any], default_of: Callable[[str], Any]) -> list[str]:
+    def shown(config: Mapping[str, Any], name: str) -> Any:
+        value = config["identity"].get(name, default_of(name))
+        return "not set" if value is None else value
+
+    def described(split: Mapping[str, Any] | None) -> str:
+        return f"{split['examples']:,} examples with fingerprint {split['fingerprint'][:8]}" if split else "absent"
+
+    changes = [
+        f"{flag(name)} was {shown(old, name)}, now {shown(new, name)}"
+        for name in old["identity"] | new["identity"]
+        if old["identity"].get(name) != new["identity"].get(name)
+    ]
+    splits = [name for name in old["data"] | new["data"] if old["data"].get(name) != new["data"].get(name)]
+    changes += [
+        f"the data of {name} was {described(old['data'].get(name))}, now {described(new['data'].get(name))}"
+        for name in splits[:3]
+    ]
+    if old.get("given_scores") != new.get("given_scores"):
+        was, now = (config.get("given_scores") or "its own teacher's" for config in (old, new))
+        changes.append(f"the scores were {was}, now {now}")
+    return changes
+
+
+def _has_progress(folder: Path) -> bool:
+    teachers = [folder / "teacher", *folder.glob("shards/*")]
+    return any((run / name).exists() for run in [folder, *teachers] for name in _PROGRESS)

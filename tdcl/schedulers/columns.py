@@ -1,0 +1,71 @@
+"""Checked access to the scores that a plan is made from, whatever kind of table holds them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdcl.difficulty import DIFFICULTIES
+from tdcl.difficulty.scores import Scores
+from tdcl.errors import UserError, excerpt, listing
+from tdcl.sampling import Rows
+
+
+class ScoreColumns:
+    def __init__(self, table: Any) -> None:
+        self._table = table
+        self._scores = table if isinstance(table, Scores) else Scores(ids=())
+        self.names = list(table.keys())
+        self.size = len(self._scores.ids) or (len(table[self.names[0]]) if self.names else 0)
+        self.multiple_choice = self._scores.multiple_choice
+        if self.size == 0:
+            raise UserError("The scores have no rows. Give one row for each training example.")
+
+    def numbers(self, name: str, *, as_weights: bool = False) -> NDArray[Any]:
+        values = self._column(name)
+        if values.dtype.kind not in "biuf":
+            raise UserError(f"The column {name!r} of {self._scores.source} holds {values.dtype}. Give it numbers.")
+        # A NaN anywhere shows in the minimum, so the usual case costs no temporary array.
+        if np.isnan(values.min()) or (as_weights and (values.min() < 0 or np.isinf(values.max()))):
+            row = int(np.argmax(~np.isfinite(values) | (values < 0) if as_weights else np.isnan(values)))
+            place = f"id {excerpt(self._scores.ids[row])}" if self._scores.ids else f"row {row}"
+            rule = "Weights must be finite and not negative" if as_weights else "Every example needs a score"
+            raise UserError(
+                f"The column {name!r} of {self._scores.source} is {'NaN' if np.isnan(values[row]) else values[row]} "
+                f"at {place}. {rule}: correct it, or compute the scores again."
+            )
+        return values
+
+    @cached_property
+    def classes(self) -> Rows:
+        """Each row's class as a small number. Multiple choice has no classes, so all rows share one."""
+        if self.multiple_choice:
+            return np.zeros(self.size, np.int64)
+        labels = self._column("label", ", which ranking or pruning per class needs")
+        if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < self.size:
+            return labels.astype(np.int64, copy=False)
+        numbers: dict[Any, int] = {}
+        return np.fromiter((numbers.setdefault(label, len(numbers)) for label in labels.tolist()), np.int64)
+
+    def high_is_easy(self, name: str, stated: str | None) -> bool:
+        easy = stated or self._scores.easy.get(name) or getattr(DIFFICULTIES.get(name), "easy", None)
+        if easy is None:
+            raise UserError(f"tdcl does not know which end of {name!r} is easy. Say so with --easy high or --easy low.")
+        return easy == "high"
+
+    def levels(self, name: str) -> int:
+        """How many values a count can take."""
+        return self._scores.levels.get(name) or max(1, int(self.numbers(name).max()) + 1)
+
+    def _column(self, name: str, reason: str = "") -> NDArray[Any]:
+        source = self._scores.source
+        if name not in self.names:
+            raise UserError(
+                f"There is no column {name!r} in {source}{reason}. The columns are {listing(self.names)}. "
+                "Add it, or choose a scheduler and --difficulty that use these."
+            )
+        values = np.asarray(self._table[name])
+        if values.shape != (self.size,):
+            raise UserError(f"The column {name!r} of {source} has shape {values.shape}. Give it {self.size} values.")
+        return values

@@ -1,0 +1,89 @@
+"""The batch of every step."""
+
+import operator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from tdcl.sampling import Rows
+from tdcl.schedulers.phases import Passes, Phase
+
+
+class Plan:
+    """A pure function from step to row numbers. Any step can be asked for, in any order. Made by `make_plan`.
+
+    `num_examples` counts the rows before pruning, and `num_kept` after. The curriculum takes the first
+    `curriculum_steps` steps; shuffled epochs take the rest.
+    """
+
+    def __init__(
+        self,
+        phases: Sequence[Phase],
+        *,
+        total_steps: int,
+        batch_size: int,
+        num_examples: int,
+        num_kept: int,
+        recipe: Callable[[], "Plan"],
+    ) -> None:
+        self._phases = phases
+        self._starts = [0, *accumulate(phase.steps for phase in phases)]
+        self._total_steps = total_steps
+        self._recipe = recipe
+        self.batch_size = batch_size
+        self.num_examples = num_examples
+        self.num_kept = num_kept
+        self.curriculum_steps = min(total_steps, self._starts[-2])
+
+    def __len__(self) -> int:
+        return self._total_steps
+
+    def __iter__(self) -> Iterator[Rows]:
+        return map(self.batch, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Plan: {len(self)} steps over {self.num_kept} examples, {self.curriculum_steps} of them curriculum>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._recipe, ()  # a spawned worker rebuilds the tables, which cannot be pickled
+
+    def batch(self, step: int) -> Rows:
+        """The row numbers of one step. Steps count from 0."""
+        phase, step = self._locate(step)
+        return phase.batch(step)
+
+    def pool_size(self, step: int) -> int:
+        """The size of the pool, stage or epoch that this step's batch comes from."""
+        phase, step = self._locate(step)
+        return phase.pool_size(step)
+
+    def batches(self, start: int, stop: int) -> tuple[Rows, Rows]:
+        """Steps `start` to `stop - 1` in one call: step `start + i` is `indices[offsets[i]:offsets[i + 1]]`."""
+        if not 0 <= operator.index(start) <= operator.index(stop) <= len(self):
+            raise IndexError(f"steps {start} to {stop} are not within this plan's {len(self)}")
+        parts = [
+            phase.batches(max(start, first) - first, min(stop, first + phase.steps) - first)
+            for phase, first in zip(self._phases, self._starts, strict=False)
+            if max(start, first) < min(stop, first + phase.steps)
+        ]
+        indices = parts[0][0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int64), *(p[0] for p in parts)])
+        return indices, np.concatenate([[0], *(sizes for _, sizes in parts)]).cumsum()
+
+    def stage_starts(self) -> list[int]:
+        """The first step of each stage of the curriculum. A growing pool has no stages."""
+        return [
+            first + start
+            for phase, first in zip(self._phases[:-1], self._starts, strict=False)
+            if isinstance(phase, Passes)
+            for start in phase.starts[:-1]
+            if first + start < len(self)
+        ]
+
+    def _locate(self, step: int) -> tuple[Phase, int]:
+        if not 0 <= operator.index(step) < self._total_steps:
+            raise IndexError(f"step {step} is not within this plan's {self._total_steps}")
+        number = bisect_right(self._starts, step) - 1
+        return self._phases[number], step - self._starts[number]

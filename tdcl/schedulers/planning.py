@@ -1,0 +1,131 @@
+"""`make_plan`: from scores and options to a plan."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdcl import sampling
+from tdcl.difficulty import DIFFICULTIES
+from tdcl.errors import CurriculumWarning, UserError, unknown
+from tdcl.options import build, options_of, values_of
+from tdcl.plugins import load_plugins, loaded_user_dirs
+from tdcl.sampling import Rows
+from tdcl.schedulers.base import SCHEDULERS, Scheduler
+from tdcl.schedulers.columns import ScoreColumns
+from tdcl.schedulers.course import Course
+from tdcl.schedulers.phases import Passes
+from tdcl.schedulers.plan import Plan
+from tdcl.schedulers.ranking import arranged, easy_to_hard, sizes_by_value
+from tdcl.settings import CurriculumOptions, TrainingOptions
+
+
+def make_plan(scheduler: str, scores: Any, *, batch_size: int, total_steps: int, seed: int = 1, **options: Any) -> Plan:
+    """Makes the batches of a whole run.
+
+    `scores` is a `Scores`, or any mapping of column name to array; for `random` it may be just the number
+    of examples. `options` are the curriculum's flags and the scheduler's own, such as `difficulty`, `order`,
+    `ranking`, `curriculum_steps` (half of `total_steps` unless given), `drop_hardest` and `pacing`.
+    """
+    kind = SCHEDULERS.find(scheduler)
+    valid = [entry.name for config in (CurriculumOptions, kind.Config) for entry in options_of(config)]
+    for name in options.keys() - valid:
+        raise unknown(f"option of {scheduler}", name, valid)
+    if not isinstance(total_steps, Integral) or total_steps < 1:
+        raise UserError(f"total_steps must be a whole number of at least 1, not {total_steps!r}.")
+    sizes = build(TrainingOptions, {"batch_size": batch_size, "seed": seed})
+    curriculum = build(CurriculumOptions, options)
+    return plan_for(kind(build(kind.Config, options)), scores, curriculum, sizes.batch_size, int(total_steps), sizes.seed)
+
+
+def difficulty_for(scheduler: Scheduler, options: CurriculumOptions) -> str | None:
+    """The metric that ranks the examples, or None if nothing needs a ranking."""
+    if scheduler.difficulty is None and not options.prunes:
+        return None
+    return options.difficulty or scheduler.difficulty or "confidence"
+
+
+def columns_needed(scheduler: Scheduler, options: CurriculumOptions) -> list[str]:
+    names = [difficulty_for(scheduler, options), scheduler.weights, options.keep_ambiguous < 1 and "variability"]
+    return list(dict.fromkeys(name for name in names if name))
+
+
+def plan_for(
+    scheduler: Scheduler, scores: Any, options: CurriculumOptions, batch_size: int, total_steps: int, seed: int
+) -> Plan:
+    columns = ScoreColumns({"row": np.arange(int(scores))} if isinstance(scores, Integral) else scores)
+    difficulty = difficulty_for(scheduler, options)
+    rows = np.arange(columns.size) if difficulty is None else easy_to_hard(columns, difficulty, options, seed)
+    kept = np.sort(rows) if options.prunes else None
+    course = Course(
+        ranking=rows,
+        weights=_weights(scheduler, columns, kept),
+        batch_size=batch_size,
+        total_steps=total_steps,
+        curriculum_steps=options.curriculum_steps or -(-total_steps // 2),
+        seed=seed,
+    )
+    if difficulty is not None and scheduler.difficulty is not None:
+        is_count = getattr(DIFFICULTIES.get(difficulty), "is_count", False)
+        buckets = partial(_buckets_by_value, columns, difficulty, options, kept) if is_count else None
+        course = replace(course, ranking=arranged(rows, columns, options, seed), _buckets_by_value=buckets)
+    phases = list(scheduler.phases(course))
+
+    length = sum(phase.steps for phase in phases)
+    if length > total_steps:
+        _warn(
+            f"The curriculum takes {length:,} steps but the budget is {total_steps:,}, so it is cut there and its "
+            "last examples come late or never. Raise --epochs, or shorten the curriculum."
+        )
+    size = len(rows)
+    num_epochs = -(-max(0, total_steps - length) // -(-size // batch_size))
+    epochs = Passes([size] * num_epochs, partial(_epoch, kept, size, seed), batch_size)
+    arguments = values_of(options) | values_of(scheduler.config)
+    arguments |= {"batch_size": batch_size, "total_steps": total_steps, "seed": seed}
+    return Plan(
+        [*phases, epochs],
+        total_steps=total_steps,
+        batch_size=batch_size,
+        num_examples=columns.size,
+        num_kept=size,
+        recipe=partial(_remake, loaded_user_dirs(), scheduler.name, scores, arguments),
+    )
+
+
+def _remake(user_dirs: Sequence[str], scheduler: str, scores: Any, arguments: dict[str, Any]) -> Plan:
+    load_plugins(user_dirs)
+    return make_plan(scheduler, scores, **arguments)
+
+
+def _epoch(kept: Rows | None, size: int, seed: int, number: int) -> Rows:
+    return sampling.shuffled(np.arange(size) if kept is None else kept, seed=sampling.derive_seed(seed, "epoch", number))
+
+
+def _weights(scheduler: Scheduler, columns: ScoreColumns, kept: Rows | None) -> NDArray[np.float64] | None:
+    if scheduler.weights is None:
+        return None
+    weights = columns.numbers(scheduler.weights, as_weights=True)
+    if (weights if kept is None else weights[kept]).max() > 0:
+        return weights
+    _warn(
+        f"Every example's {scheduler.weights} is zero, so {scheduler.name} draws uniformly. "
+        "Train the teacher for at least two epochs."
+    )
+    return None
+
+
+def _buckets_by_value(
+    columns: ScoreColumns, difficulty: str, options: CurriculumOptions, kept: Rows | None
+) -> tuple[Rows, int]:
+    values = columns.numbers(difficulty)
+    descending = columns.high_is_easy(difficulty, options.easy) != (options.order == "hard-first")
+    return sizes_by_value(values if kept is None else values[kept], descending=descending), columns.levels(difficulty)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, CurriculumWarning, stacklevel=4)

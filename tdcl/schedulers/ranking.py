@@ -1,0 +1,44 @@
+"""Which examples take part, and in what order they are introduced."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdcl import sampling
+from tdcl.sampling import Rows
+from tdcl.schedulers.columns import ScoreColumns
+from tdcl.settings import CurriculumOptions
+
+
+def easy_to_hard(columns: ScoreColumns, difficulty: str, options: CurriculumOptions, seed: int) -> Rows:
+    """The rows that survive pruning, easiest first."""
+    descending = columns.high_is_easy(difficulty, options.easy)
+    rows = sampling.rank(columns.numbers(difficulty), seed=seed, descending=descending)
+    if options.drop_hardest:
+        rows = _best_of_each_class(rows, columns.classes, 1 - options.drop_hardest)
+    if options.keep_ambiguous < 1:
+        by_variability = rows[sampling.rank(columns.numbers("variability")[rows], seed=seed, descending=True)]
+        rows = rows[np.isin(rows, _best_of_each_class(by_variability, columns.classes, options.keep_ambiguous))]
+    return rows
+
+
+def arranged(rows: Rows, columns: ScoreColumns, options: CurriculumOptions, seed: int) -> Rows:
+    """Applies --ranking and --order to an easy-first ranking."""
+    if options.order == "random":
+        rows = sampling.shuffled(rows, seed=sampling.derive_seed(seed, "order"))
+    if options.ranking == "per-class" and not columns.multiple_choice:
+        rows = sampling.interleave(rows, columns.classes, seed=seed)
+    return rows[::-1].copy() if options.order == "hard-first" else rows
+
+
+def sizes_by_value(values: NDArray[np.float64], *, descending: bool) -> Rows:
+    sizes = np.unique(values, return_counts=True)[1]
+    return sizes[::-1] if descending else sizes
+
+
+def _best_of_each_class(rows: Rows, classes: Rows, share: float) -> Rows:
+    """The first `share` of each class, rounded up so that no class is wiped out. The order is kept."""
+    labels = classes[rows]
+    sizes = np.bincount(labels)
+    place_in_class = np.empty(len(rows), np.int64)
+    place_in_class[np.argsort(labels, kind="stable")] = np.arange(len(rows)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return rows[place_in_class < np.ceil(sizes * share * (1 - 1e-12))[labels]]

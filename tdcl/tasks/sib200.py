@@ -1,0 +1,50 @@
+"""Topics of single sentences: SIB-200, an open stand-in for MLDoc."""
+
+from functools import partial
+
+from tdcl.data.examples import Examples, Splits
+from tdcl.data.hub import read_hub_table
+from tdcl.data.table import Wanted
+from tdcl.settings import DataOptions
+from tdcl.tasks.base import Task, register_task
+from tdcl.tasks.published import Source, classified, those_found
+
+LANGUAGES = {
+    "en": "eng_Latn",
+    "de": "deu_Latn",
+    "es": "spa_Latn",
+    "fr": "fra_Latn",
+    "it": "ita_Latn",
+    "ja": "jpn_Jpan",
+    "ru": "rus_Cyrl",
+    "zh": "zho_Hans",
+}
+LABELS = ("science/technology", "travel", "politics", "sports", "health", "entertainment", "geography")
+
+_WANTED = Wanted(["index_id", "text", "category"])
+
+
+@register_task("sib200")
+class Sib200(Task):
+    """Sentence topics in MLDoc's 8 languages; an open stand-in for it."""
+
+    defaults = {"lr": 3e-5, "epochs": 10, "ranking": "per-class"}
+
+    def load(self, options: DataOptions) -> Splits:
+        read = partial(_read, Source(options, "sib"))
+        return Splits(
+            train=read("train", "en"),
+            dev=read("dev", "en"),
+            languages=those_found(LANGUAGES, partial(read, "test"), what="the test languages"),
+            dev_languages=those_found(LANGUAGES, partial(read, "dev"), what=None),
+        )
+
+
+def _read(source: Source, split: str, language: str) -> Examples:
+    code = LANGUAGES[language]
+    if source.is_local:
+        path = source.find(f"{code}/{split}.tsv", where_to_get="https://github.com/dadelani/sib-200")
+        table = source.read(path, _WANTED, quoting="csv")
+    else:
+        table = read_hub_table("Davlan/sib200", code, "validation" if split == "dev" else split, _WANTED)
+    return classified(table.renamed(id="index_id", text="text", label="category"), LABELS)

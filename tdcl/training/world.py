@@ -1,0 +1,73 @@
+"""The processes that train together under torchrun, or just this one."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as distributed
+
+from tdcl.errors import UserError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class World:
+    """Small messages travel over gloo, so that agreeing on something never waits for a GPU."""
+
+    rank: int = 0
+    size: int = 1
+    host_group: Any = None
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def gather(self, value: T) -> list[T]:
+        """Every process's value, on every process."""
+        if self.size == 1:
+            return [value]
+        values: list[Any] = [None] * self.size
+        distributed.all_gather_object(values, value, group=self.host_group)
+        return values
+
+    def largest(self, value: int) -> int:
+        if self.size == 1:
+            return value
+        tensor = torch.tensor(value)
+        distributed.all_reduce(tensor, distributed.ReduceOp.MAX, group=self.host_group)
+        return int(tensor)
+
+    def on_main(self, work: Callable[[], T]) -> T:
+        """Runs `work` in the first process, and gives every process its result or its `UserError`."""
+        if self.size == 1:
+            return work()
+        outcome: Any = None
+        if self.is_main:
+            try:
+                outcome = work()
+            except UserError as error:
+                outcome = UserError(str(error))
+        outcome = self.gather(outcome)[0]
+        if isinstance(outcome, UserError):
+            raise outcome
+        return outcome
+
+
+@contextmanager
+def joined_world(device: torch.device) -> Iterator[World]:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield World()
+        return
+    ours = not distributed.is_initialized()
+    if ours:
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    # The wait is long since the first process may be scoring or saving. A peer's death ends it at once.
+    host_group = distributed.new_group(backend="gloo", timeout=timedelta(hours=24))
+    yield World(distributed.get_rank(), distributed.get_world_size(), host_group)
+    if ours:  # only after success: tearing down could wait for a dead peer
+        distributed.destroy_process_group()
