@@ -1,5 +1,7 @@
 """Dropout with cheap masks. On a CPU, torch draws them one element at a time."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -16,18 +18,22 @@ class QuickDropout(nn.Dropout):
             return super().forward(input)
         words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-input.numel() // 4))
         keep = torch.from_numpy(words.view(np.uint16)[: input.numel()] >= dropped).view(input.shape)
-        return _Masked.apply(input, keep.view(torch.uint8), _LEVELS / (_LEVELS - dropped))
+        return _Masked.apply(input, keep.view(torch.uint8).to(input.dtype), _LEVELS / (_LEVELS - dropped))
 
 
 class _Masked(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, input: Tensor, keep: Tensor, scale: float) -> Tensor:
-        ctx.keep, ctx.scale = keep, scale
-        return keep.to(input.dtype).mul_(input).mul_(scale)
+    """`input * keep * scale` in one pass each way. Folded into a bf16 mask, the scale would be rounded."""
 
     @staticmethod
-    def backward(ctx, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.keep.to(gradient.dtype).mul_(gradient).mul_(ctx.scale), None, None
+    def forward(ctx: Any, input: Tensor, keep: Tensor, scale: float) -> Tensor:
+        ctx.save_for_backward(keep)
+        ctx.scale = scale
+        return torch.addcmul(input.new_zeros(()), input, keep, value=scale)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        (keep,) = ctx.saved_tensors
+        return torch.addcmul(gradient.new_zeros(()), gradient, keep, value=ctx.scale), None, None
 
 
 def quicken_dropout(model: nn.Module) -> None:

@@ -36,7 +36,9 @@ class UsedRows(nn.Module):
 
     def forward(self, slots: Tensor, untrained: Tensor | None) -> Tensor:
         if untrained is None:
-            return nn.functional.embedding(slots, self.weight, self._padding_slot)
+            # Adding a few rows to a kept gradient is far cheaper than making a whole new one.
+            sparse = self.weight.grad is not None and self.weight.device.type == "cpu"
+            return nn.functional.embedding(slots, self.weight, self._padding_slot, sparse=sparse)
         size = len(self.weight)
         trained = nn.functional.embedding(slots.clamp(max=size - 1), self.weight, self._padding_slot)
         # The clamped slots found the row of decay factors.

@@ -1,4 +1,8 @@
-"""The fast path for BERT, RoBERTa and XLM-R: the same mathematics, through the model's own modules."""
+"""The fast path for BERT, RoBERTa and XLM-R: the same mathematics, through the model's own modules.
+
+Tokens are packed end to end with no padding, the last layer runs only for the token that the head reads,
+and only the embedding rows in use are trained.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,17 +10,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from tdcl.data.tokens import Tokens, concatenated_ranges
+from tdcl.data.tokens import Tokens, concatenated_ranges, offsets_of
+from tdcl.models.attention import PackedAttention
 from tdcl.models.dropout import quicken_dropout
 from tdcl.models.embeddings import UsedRows
 from tdcl.models.network import Network
-from tdcl.models.packing import pack
+from tdcl.models.packing import lay_out
 from tdcl.sampling import Rows
 
 _FAMILIES = ("bert", "roberta", "xlm-roberta")
+_TOKEN_MULTIPLE = 32  # few distinct shapes, since oneDNN compiles its kernels anew for each
 
 
 def make_network(model: Any, training_ids: np.ndarray, *, multiple_choice: bool, fast: bool) -> Network:
@@ -26,17 +31,14 @@ def make_network(model: Any, training_ids: np.ndarray, *, multiple_choice: bool,
 
 
 @dataclass(frozen=True)
-class _Inputs:
+class _Packed:
     slots: Tensor
     untrained: Tensor | None
     positions: Tensor
     types: Tensor
-    starts: Tensor
-    restore: Tensor
-    groups: list[tuple[int, int]]
-    token_of_cell: Tensor
-    cell_of_token: Tensor
-    padding_bias: Tensor
+    first_tokens: Tensor
+    batch_order: Tensor  # where each of the batch's sequences was packed
+    attention: PackedAttention
 
 
 class FastNetwork(Network):
@@ -48,44 +50,63 @@ class FastNetwork(Network):
         embeddings.word_embeddings = UsedRows(embeddings.word_embeddings, training_ids)
         quicken_dropout(model)
 
-    def prepare(self, tokens: Tokens, sequences: Rows) -> _Inputs:
-        embeddings = self.model.base_model.embeddings
-        packing = pack(tokens.offsets[sequences + 1] - tokens.offsets[sequences], 4e6 / self.model.config.hidden_size)
-        sources = concatenated_ranges(tokens.offsets[sequences[packing.order]], packing.lengths)
+    def prepare(self, tokens: Tokens, sequences: Rows) -> _Packed:
+        config = self.model.config
+        starts = tokens.offsets[sequences]
+        lengths = tokens.offsets[sequences + 1] - starts
+        order = np.argsort(-lengths, kind="stable")
+        sources = concatenated_ranges(starts[order], lengths[order])
+        # Filler sequences, of one token each, round the total up. Nothing reads their outputs.
+        filler = -len(sources) % _TOKEN_MULTIPLE
+        sources = np.pad(sources, (0, filler), "edge")
+        lengths = np.pad(lengths[order], (0, filler), constant_values=1)
+
         ids = tokens.ids[sources]
-        slots, untrained = embeddings.word_embeddings.translate(ids)
-        has_types = tokens.type_ids is not None and self.model.config.type_vocab_size > 1
-        padding_idx = embeddings.position_embeddings.padding_idx
-        if padding_idx is None:
-            positions = np.arange(len(ids)) - np.repeat(packing.starts, packing.lengths)
-        else:
-            real = ids != padding_idx
-            before = (real.cumsum() - real)[packing.starts]
-            positions = (real.cumsum() - np.repeat(before, packing.lengths)) * real + padding_idx
-        return _Inputs(
+        slots, untrained = self.model.base_model.embeddings.word_embeddings.translate(ids)
+        types = np.zeros_like(slots)
+        if tokens.type_ids is not None and config.type_vocab_size > 1:
+            types[:] = tokens.type_ids[sources]
+        grid = lay_out(lengths, config.num_attention_heads, one_group=self.device.type != "cpu")
+        return _Packed(
             slots=self.put(slots),
             untrained=None if untrained is None else self.put(untrained),
-            positions=self.put(positions),
-            types=self.put(tokens.type_ids[sources].astype(np.int64) if has_types else np.zeros_like(slots)),
-            starts=self.put(packing.starts),
-            restore=self.put(np.argsort(packing.order)),
-            groups=packing.groups,
-            token_of_cell=self.put(packing.token_of_cell),
-            cell_of_token=self.put(packing.cell_of_token),
-            padding_bias=self.put(np.where(packing.is_padding, -np.inf, 0).astype(np.float32)),
+            positions=self.put(self._positions(ids, lengths)),
+            types=self.put(types),
+            first_tokens=self.put(offsets_of(lengths)[:-1]),
+            batch_order=self.put(np.argsort(order)),
+            attention=PackedAttention(grid, self.put),
         )
 
-    def score_sequences(self, inputs: _Inputs) -> Tensor:
+    def _positions(self, ids: np.ndarray, lengths: Rows) -> Rows:
+        """BERT counts from 0. RoBERTa counts from just after the padding id, and skips that token."""
+        starts = offsets_of(lengths)[:-1]
+        padding = self.model.base_model.embeddings.position_embeddings.padding_idx
+        if padding is None:
+            return np.arange(len(ids)) - np.repeat(starts, lengths)
+        counted = ids != padding
+        running = counted.cumsum()
+        return (running - np.repeat((running - counted)[starts], lengths)) * counted + padding
+
+    def score_sequences(self, inputs: _Packed) -> Tensor:
         base = self.model.base_model
         words = base.embeddings.word_embeddings(inputs.slots, inputs.untrained)
-        hidden = base.embeddings(inputs_embeds=words[None], position_ids=inputs.positions[None], token_type_ids=inputs.types[None])[0]
-        for layer in base.encoder.layer:
-            last = layer is base.encoder.layer[-1]
-            context = attend(layer.attention.self, hidden, inputs, last)
-            hidden = layer.attention.output(context, hidden[inputs.starts] if last else hidden)
-            hidden = layer.output(layer.intermediate(hidden), hidden)
-        first = hidden[inputs.restore][:, None]
+        (hidden,) = base.embeddings(
+            inputs_embeds=words[None], position_ids=inputs.positions[None], token_type_ids=inputs.types[None]
+        )
+        *layers, last = base.encoder.layer
+        for layer in layers:
+            hidden = _finish(layer, inputs.attention(layer.attention.self, hidden), hidden)
+        first = hidden[inputs.first_tokens]
+        context = inputs.attention(last.attention.self, hidden, first)
+        first = _finish(last, context[inputs.batch_order], first[inputs.batch_order])[:, None]
+        # RoBERTa's classification head pools for itself.
         return self.model.classifier(first if base.pooler is None else self.model.dropout(base.pooler(first)))
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        table = self.model.base_model.embeddings.word_embeddings.weight
+        kept = table.grad
+        super().zero_grad(set_to_none)
+        table.grad = None if kept is None else kept.zero_()
 
     @contextmanager
     def as_stock(self) -> Iterator[Any]:
@@ -98,37 +119,7 @@ class FastNetwork(Network):
             embeddings.word_embeddings = used
 
 
-class _Move(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x, index, back, zero):
-        ctx.back, ctx.zero = back, zero
-        return x.index_select(0, index)
-
-    @staticmethod
-    def backward(ctx, g):
-        g = g.index_select(0, ctx.back)
-        if ctx.zero is not None:
-            g.index_fill_(0, ctx.zero, 0)
-        return g, None, None, None
-
-
-def attend(module, hidden, inputs, first_only):
-    if torch.is_autocast_enabled(hidden.device.type):
-        hidden = hidden.to(torch.get_autocast_dtype(hidden.device.type))
-    heads, size = module.num_attention_heads, module.attention_head_size
-    cells = [n * l for n, l in inputs.groups]
-    def grid(x):
-        return _Move.apply(x, inputs.token_of_cell, inputs.cell_of_token, None).split(cells)
-    queries = module.query(hidden[inputs.starts]).split([n for n, _ in inputs.groups]) if first_only else grid(module.query(hidden))
-    outs = []
-    for (n, l), q, k, v, b in zip(inputs.groups, queries, grid(module.key(hidden)), grid(module.value(hidden)), inputs.padding_bias.to(hidden.dtype).split(cells)):
-        q, k, v = (x.view(n, -1, heads, size).transpose(1, 2) for x in (q, k, v))
-        b = b.view(n, 1, 1, l)
-        if module.training and module.dropout.p > 0:
-            p = module.dropout(torch.add(b, q @ k.transpose(2, 3), alpha=size**-0.5).softmax(-1))
-            o = p @ v
-        else:
-            o = torch.nn.functional.scaled_dot_product_attention(q, k, v, b)
-        outs.append(o.transpose(1, 2).reshape(-1, heads * size))
-    out = torch.cat(outs)
-    return out if first_only else _Move.apply(out, inputs.cell_of_token, inputs.token_of_cell, inputs.padding_bias.nonzero()[:, 0])
+def _finish(layer: Any, context: Tensor, hidden: Tensor) -> Tensor:
+    """Everything in a layer after the attention itself."""
+    hidden = layer.attention.output(context, hidden)
+    return layer.output(layer.intermediate(hidden), hidden)

@@ -1,46 +1,55 @@
-"""Lays a batch's sequences end to end for the dense layers, and in groups of similar length for attention."""
+"""Groups packed sequences by length, so that attention pads little."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from tdcl.data.tokens import concatenated_ranges, offsets_of
+from tdcl.data.tokens import offsets_of
 from tdcl.sampling import Rows
+
+# In attention scores: what each token costs to copy, and what each group costs to launch.
+_TOKEN_COST = 64
+_GROUP_COST = 150_000
 
 
 @dataclass(frozen=True)
-class Packing:
-    """Sequences are packed longest first. The grid is the groups' padded rectangles, flattened end to end."""
+class Grid:
+    """Each group is a padded block [sequence, head, position], and the grid is those blocks flattened.
 
-    order: Rows  # the batch's sequences, in packed order
-    starts: Rows  # each packed sequence's first token
-    lengths: Rows
+    A "slice" is one head's part of one packed token: number `token * heads + head`.
+    """
+
     groups: list[tuple[int, int]]  # (sequences, padded length)
-    token_of_cell: Rows  # padding cells point at token 0, and are masked
-    cell_of_token: Rows
-    is_padding: np.ndarray  # for each cell
+    slice_of_cell: Rows  # a padding cell repeats its sequence's first token, and is masked
+    cell_of_slice: Rows
+    is_padding: np.ndarray
 
 
-def pack(lengths: Rows, group_cost: float) -> Packing:
-    order = np.argsort(-lengths, kind="stable")
-    lengths = lengths[order]
-    groups = _cheapest_groups(lengths, group_cost)
-    padded = np.repeat([length for _, length in groups], [count for count, _ in groups])
-    cell_of_token = concatenated_ranges(offsets_of(padded)[:-1], lengths)
-    token_of_cell = np.zeros(padded.sum(), np.int64)
-    token_of_cell[cell_of_token] = np.arange(len(cell_of_token))
-    is_padding = np.ones(len(token_of_cell), dtype=bool)
-    is_padding[cell_of_token] = False
-    return Packing(order, offsets_of(lengths)[:-1], lengths, groups, token_of_cell, cell_of_token, is_padding)
+def lay_out(lengths: Rows, heads: int, *, one_group: bool) -> Grid:
+    """`lengths` must not rise."""
+    groups = [(len(lengths), int(lengths[0]))] if one_group else _cheapest_groups(lengths, _GROUP_COST / heads)
+    starts, first = offsets_of(lengths), 0
+    slices, padding = [], []
+    for count, length in groups:
+        is_real = np.arange(length) < lengths[first : first + count, None, None]
+        tokens = starts[first : first + count, None, None] + np.arange(length) * is_real
+        slices.append((tokens * heads + np.arange(heads)[:, None]).ravel())
+        padding.append(np.repeat(~is_real, heads, axis=1).ravel())
+        first += count
+    slice_of_cell, is_padding = np.concatenate(slices), np.concatenate(padding)
+    real_cells = np.flatnonzero(~is_padding)
+    cell_of_slice = np.empty_like(real_cells)
+    cell_of_slice[slice_of_cell[real_cells]] = real_cells
+    return Grid(groups, slice_of_cell, cell_of_slice, is_padding)
 
 
 def _cheapest_groups(lengths: Rows, group_cost: float) -> list[tuple[int, int]]:
-    """Cuts falling lengths into runs, to minimise the padded attention scores plus a fixed cost for each run."""
+    """Cuts the lengths into runs so as to minimise the padded work plus a fixed cost for each run."""
     cuts = np.flatnonzero(np.diff(lengths, prepend=-1, append=-1))
-    area = lengths[cuts[:-1]] * (lengths[cuts[:-1]] + 64.0)  # scores, plus copying that is linear in the length
+    work = lengths[cuts[:-1]] * (lengths[cuts[:-1]] + _TOKEN_COST)
     cost, previous = np.zeros(len(cuts)), np.zeros(len(cuts), np.int64)
     for end in range(1, len(cuts)):
-        candidates = cost[:end] + (cuts[end] - cuts[:end]) * area[:end]
+        candidates = cost[:end] + (cuts[end] - cuts[:end]) * work[:end]
         previous[end] = candidates.argmin()
         cost[end] = candidates[previous[end]] + group_cost
     groups, end = [], len(cuts) - 1

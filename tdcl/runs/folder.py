@@ -76,7 +76,10 @@ def teacher_of(run: Run) -> Run:
         return run
     if not (relative := run.config.get("teacher")):
         raise UserError(f"{run.path} has no teacher's dynamics. Name a run that trained with --scheduler random.")
-    return Run(run.path / relative)
+    teacher = Run(run.path / relative)
+    if teacher.config.get("dynamics_epochs") is None:
+        raise UserError(f"{teacher.path} has no dynamics. Name a run that trained with --scheduler random.")
+    return teacher
 
 
 def has_dynamics(run: Run) -> bool:

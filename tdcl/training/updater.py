@@ -100,4 +100,4 @@ class Updater:
             nn.utils.clip_grad_norm_(self._parameters, self._options.clip_norm, foreach=True)
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        self.optimizer.zero_grad()
+        self._network.zero_grad()

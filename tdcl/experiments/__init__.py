@@ -1,0 +1,1 @@
+"""Whole jobs: teacher then student, cross-review, evaluation and studies."""

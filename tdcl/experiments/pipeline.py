@@ -1,0 +1,128 @@
+"""The main job: check everything, get the scores, make the plan, train the student."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from tdcl.data.examples import Splits
+from tdcl.data.summary import describe
+from tdcl.difficulty.score_files import write_scores
+from tdcl.difficulty.scores import Scores
+from tdcl.experiments import teachers
+from tdcl.experiments.fitting import fit
+from tdcl.experiments.planning import plan_job
+from tdcl.experiments.records import baseline_results, config_hash, run_config, run_folder
+from tdcl.experiments.workshop import Workshop
+from tdcl.job import Job
+from tdcl.models.loading import check_max_length, load_classifier
+from tdcl.runs.claim import amend, check_free, claim, locked
+from tdcl.runs.folder import Run, teacher_of
+from tdcl.runs.log import check_reporter
+from tdcl.storage import remove
+
+log = logging.getLogger(__name__)
+
+
+def run_job(workshop: Workshop, job: Job, splits: Splits) -> Run:
+    """Trains, resumes, or returns the run if it has finished."""
+    world = workshop.world
+    given = teachers.given_scores(job, splits, job.columns) if job.columns else None
+    config = run_config(job, splits, given)
+    run = Run(run_folder(job, config))
+    world.on_main(lambda: check_free(run.path, config, job.default_of))
+    if world.on_main(lambda: run.finished):
+        log.info("%s has already finished", run.path)
+        world.on_main(lambda: remove(run.path / "checkpoint"))
+        return run
+    if given is not None and set(job.columns) <= given.metrics.keys():
+        with warnings.catch_warnings(action="ignore"):
+            plan_job(job, len(splits.train), given, None)  # bad scores must fail before the folder is touched
+    check_job(workshop, job, splits, job.columns)
+    with _holding(workshop, job, run.path, config):
+        if job.columns:
+            _train_student(workshop, job, splits, given, run)
+        else:
+            _train_in_random_order(workshop, job, splits, run, "random order")
+    return run
+
+
+def score_job(workshop: Workshop, job: Job, splits: Splits, columns: Sequence[str]) -> Scores:
+    """Just the scores. A teacher that has to train for them does so in the job's own folder."""
+    given = teachers.given_scores(job, splits, columns)
+    check_job(workshop, job, splits, columns)
+
+    def train(teacher: Job, data: Splits, name: str) -> Run:
+        home = run_folder(teacher, run_config(teacher, data if name == "teacher" else splits))
+        return _train_teacher(workshop, teacher, data, home if name == "teacher" else home / name, name)
+
+    return teachers.complete_scores(workshop, job, splits, columns, given, train)
+
+
+def check_job(workshop: Workshop, job: Job, splits: Splits, columns: Sequence[str]) -> None:
+    """Finds what would fail later, and tells the user what was read."""
+    training = job.training
+    check_reporter(job.runtime.report_to)
+    if not job.teaching.scores:
+        teachers.check_teacher(job, splits, columns)
+    for name in dict.fromkeys([training.model, (columns and job.teaching.teacher_model) or training.model]):
+        workshop.tokenizer(name)
+        check_max_length(load_classifier(name, splits.train.label_names, training.seed), name, training.max_length)
+    key = (splits.train.fingerprint, training.model, training.max_length)
+    if key not in workshop.summarised:
+        workshop.summarised.add(key)
+        log.info(describe(splits, lambda split: workshop.encode(split, *key[1:]).tokens.num_cut, training.max_length))
+
+
+@contextmanager
+def _holding(workshop: Workshop, job: Job, folder: Path, config: dict[str, Any], *, wait: bool = False) -> Iterator[None]:
+    with ExitStack() as stack:
+        workshop.world.on_main(lambda: stack.enter_context(locked(folder, wait=wait)))
+        workshop.world.on_main(lambda: claim(folder, config, job.default_of))
+        yield
+
+
+def _train_in_random_order(workshop: Workshop, job: Job, splits: Splits, run: Run, title: str) -> None:
+    if not workshop.world.on_main(lambda: run.finished):
+        fit(workshop, job, splits, plan_job(job, len(splits.train), None, None)[0], run.path, title, None)
+    workshop.world.on_main(lambda: remove(run.path / "checkpoint"))
+
+
+def _train_teacher(workshop: Workshop, job: Job, splits: Splits, folder: Path, name: str) -> Run:
+    config, shared = run_config(job, splits), job.runtime.teachers_dir
+    run = Run(Path(shared, config_hash(config)) if shared else folder)
+    job = job.changed(save_dir=str(run.path))
+    with _holding(workshop, job, run.path, run_config(job, splits), wait=bool(shared)):
+        _train_in_random_order(workshop, job, splits, run, name.replace("shards/", "shard teacher "))
+    return run
+
+
+def _train_student(workshop: Workshop, job: Job, splits: Splits, given: Scores | None, run: Run) -> None:
+    world, stored = workshop.world, run.path / "scores.parquet"
+    teacher_path = job.teaching.teacher and str(teacher_of(Run(job.teaching.teacher)).path)
+
+    def train(teacher: Job, data: Splits, name: str) -> Run:
+        nonlocal teacher_path
+        trained = _train_teacher(workshop, teacher, data, run.path / name, name)
+        if name == "teacher":
+            teacher_path = str(trained.path)
+        return trained
+
+    def store(scores: Scores) -> None:
+        amend(run.path, teacher=teacher_path and os.path.relpath(Path(teacher_path).resolve(), run.path.resolve()))
+        write_scores(scores, stored)
+
+    # The plan is always made from the stored scores, so a resumed run cannot see other ones.
+    if not world.on_main(stored.exists):
+        made = teachers.complete_scores(workshop, job, splits, job.columns, given, train)
+        world.on_main(lambda: store(made))
+    scores = run.scores.matched_to(splits.train)
+    baseline = baseline_results(job, splits, scores)
+    plan, sentence = plan_job(job, len(splits.train), scores, baseline)
+    log.info(sentence)
+    world.on_main(lambda: amend(run.path, curriculum_steps=plan.curriculum_steps))
+    teacher = {"seconds": (scores.teacher or {}).get("seconds", 0.0), "baseline": baseline}
+    fit(workshop, job, splits, plan, run.path, "student", teacher)

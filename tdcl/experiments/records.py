@@ -1,0 +1,61 @@
+"""What a job's run folder is called and what its config.json says."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from tdcl.data.examples import Splits
+from tdcl.difficulty.scores import Scores
+from tdcl.job import Job, short_hash
+from tdcl.settings import TrainingOptions
+
+# These change what a teacher records, but not how it trains.
+_OBSERVING = ("dynamics_pass", "track_languages")
+
+
+def describe_data(splits: Splits) -> dict[str, dict[str, Any]]:
+    named = {"train": splits.train, "dev": splits.dev} | {f"test/{name}": split for name, split in splits.tests.items()}
+    return {name: {"examples": len(split), "fingerprint": split.fingerprint} for name, split in named.items()}
+
+
+def run_config(job: Job, splits: Splits, given: Scores | None = None) -> dict[str, Any]:
+    """`given` is the scores that came from outside the run, if any."""
+    size, training = len(splits.train), job.training
+    source = None
+    if given is not None:
+        baseline = baseline_results(job, splits, given)
+        source = given.digest(job.columns) + (f" from a baseline with best step {baseline['best_step']}" if baseline else "")
+    return {
+        "options": job.options,
+        "identity": job.identity,
+        "data": describe_data(splits),
+        "given_scores": source,
+        "label_names": list(splits.train.label_names),
+        "synthetic": job.task.synthetic,
+        "translated": splits.translated,
+        "dynamics_epochs": None if job.columns else training.last_step(size) // training.steps_per_epoch(size),
+    }
+
+
+def config_hash(config: dict[str, Any]) -> str:
+    return short_hash([config["identity"], config["data"], config["given_scores"]])
+
+
+def run_folder(job: Job, config: dict[str, Any]) -> Path:
+    return Path(job.runtime.save_dir or f"runs/{job.task.name}-{job.scheduler.name}-{config_hash(config)}")
+
+
+def baseline_results(job: Job, splits: Splits, scores: Scores) -> dict[str, Any] | None:
+    """The teacher's results, if it trained just as this job will but for the order."""
+    teacher = scores.teacher or {}
+    if "results" not in teacher:
+        return None
+    names = [declared.name for declared in fields(TrainingOptions) if declared.name not in _OBSERVING]
+    same_options = all(teacher["identity"].get(name) == job.identity.get(name) for name in names)
+    data = describe_data(splits)
+    if not (same_options and all(teacher["data"].get(name) == data[name] for name in ("train", "dev"))):
+        return None
+    results = teacher["results"]
+    if teacher["data"] != data:  # its test figures are on other data
+        results = results | {"test": {}, "zero_shot": None, "zero_shot_without_english": None}
+    return results

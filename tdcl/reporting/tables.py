@@ -1,0 +1,61 @@
+"""A small table of text, and its spellings."""
+
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tdcl.data.export import write_delimited
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "-": "-{}",  # or -- would become a dash
+    "[": "{[}",  # or, at the start of a row, it would be an argument of \\
+    "*": "{*}",
+    "\n": " ",
+} | {character: "\\" + character for character in "&%$#_{}"}
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """The first column names the rows; the others are figures."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    title: str = ""
+
+    def text(self) -> str:
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        aligned = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in lines]
+        return "\n".join(filter(None, [self.title, aligned[0], "-" * (sum(widths) + 2 * len(widths) - 2), *aligned[1:]]))
+
+    def markdown(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            escaped = (re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", cell).replace("\n", " ") for cell in cells)
+            return f"| {' | '.join(escaped)} |"
+
+        return "\n".join([line(self.header), "|:--|" + "--:|" * (len(self.header) - 1), *map(line, self.rows)]) + "\n"
+
+    def csv(self) -> str:
+        stream = io.StringIO()
+        write_delimited(stream, {name: [row[column] for row in self.rows] for column, name in enumerate(self.header)})
+        return stream.getvalue()
+
+    def latex(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + r" \\"
+
+        begin = rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}"
+        body = [r"\hline", line(self.header), r"\hline", *map(line, self.rows), r"\hline"]
+        return "\n".join([begin, *body, r"\end{tabular}"]) + "\n"
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{100 * share:.2f}"

@@ -1,0 +1,21 @@
+"""Train one model. A curriculum first trains its teacher, unless --teacher or --scores is given.
+The same command again resumes, or reprints a finished result.
+
+  tdcl-train --task demo --scheduler compvar
+  tdcl-train --task custom --train-file tickets.csv --text-columns body --label-column queue"""
+
+import tdcl
+from tdcl.reporting.single import run_summary
+from tdcl_cli.parsing import Parser, parse_job
+from tdcl_cli.shell import command, is_main_process
+
+
+@command
+def main(argv: list[str]) -> None:
+    run = tdcl.train(**parse_job(Parser("tdcl-train", __doc__, "%(prog)s --task NAME [options]"), argv))
+    if is_main_process():
+        print(run_summary(run))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,178 @@
+"""The fast path against plain transformers, driven with no tdcl code on its side."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from torch.testing import assert_close
+
+from tdcl import Examples
+from tdcl.data.tokens import tokenize
+from tdcl.models import packing
+from tdcl.models.dropout import QuickDropout
+from tdcl.models.fast import make_network
+from tdcl.models.loading import load_classifier, load_tokenizer
+from tdcl.settings import TrainingOptions
+from tdcl.training.evaluation import predict
+from tdcl.training.hardware import Hardware
+from tdcl.training.updater import Encoded, Updater
+from tdcl.training.world import World
+
+FAMILIES = ["bert", "roberta", "xlm-roberta"]
+CPU = Hardware(torch.device("cpu"), "fp32")
+
+
+@pytest.fixture(autouse=True)
+def several_groups(monkeypatch):
+    monkeypatch.setattr(packing, "_GROUP_COST", 500)
+
+
+def sentences(count, seed, words=("bread", "rain", "goal", "piano", "<pad>", "a")):
+    rng = np.random.default_rng(seed)
+    return [" ".join(rng.choice(words, rng.integers(1, 20))) for _ in range(count)]
+
+
+def pairs(count=24, **more):
+    texts = {"texts": sentences(count, 1, **more), "pairs": sentences(count, 2, **more)}
+    return Examples(**texts, labels=np.arange(count) % 3, label_names=["x", "y", "z"])
+
+
+def build(name, examples, fast=True):
+    data = Encoded(examples, tokenize(examples, load_tokenizer(name), 64))
+    model = load_classifier(name, examples.label_names, seed=1)
+    return make_network(model, data.tokens.ids, multiple_choice=examples.choices is not None, fast=fast).train(), data
+
+
+def stock_inputs(name, examples, rows):
+    texts = [[column[row] for row in rows] for column in (examples.texts, examples.pairs)]
+    return dict(load_tokenizer(name)(*texts, padding=True, return_tensors="pt"), labels=torch.tensor(examples.labels[rows]))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_logits_and_gradients_match_stock(tiny, family):
+    name, examples, rows = tiny(family, 0.0), pairs(), np.arange(24)
+    stock = load_classifier(name, examples.label_names, seed=1).train()
+    expected = stock(**stock_inputs(name, examples, rows))
+    expected.loss.backward()
+
+    network, data = build(name, examples)
+    batch = network.collate(data.tokens, rows, 3)
+    logits = network(batch)
+    torch.nn.functional.cross_entropy(logits, torch.tensor(examples.labels)).backward()
+
+    assert network.path == "fast" and len(batch.inputs.attention._groups) > 2
+    assert_close(logits, expected.logits)
+    theirs = dict(stock.named_parameters())
+    for key, parameter in network.model.named_parameters():
+        if "word_embeddings" in key:
+            assert_close(parameter.grad[:-1], theirs[key].grad[np.union1d(data.tokens.ids, [1])])
+        else:
+            assert_close(parameter.grad, theirs[key].grad, msg=key)
+
+
+@pytest.mark.parametrize("weight_decay", [0.0, 0.5])
+@pytest.mark.parametrize(("family", "fast"), [*((family, True) for family in FAMILIES), ("bert", False)])
+def test_weights_match_stock_after_several_steps(tiny, family, fast, weight_decay):
+    name, examples = tiny(family, 0.0), pairs()
+    batches = [np.random.default_rng(step).permutation(24)[: 8 - step] for step in range(5)]
+    stock = load_classifier(name, examples.label_names, seed=1).train()
+    groups = [
+        {"params": [p for key, p in stock.named_parameters() if ("bias" in key or "LayerNorm" in key) == exempt]}
+        for exempt in (False, True)
+    ]
+    optimizer = torch.optim.AdamW([groups[0], groups[1] | {"weight_decay": 0.0}], lr=1e-3, weight_decay=weight_decay)
+    schedule = transformers.get_linear_schedule_with_warmup(optimizer, 0, 5)
+    for rows in batches:
+        stock(**stock_inputs(name, examples, rows)).loss.backward()
+        torch.nn.utils.clip_grad_norm_(stock.parameters(), 1.0)
+        optimizer.step(), schedule.step(), optimizer.zero_grad()
+
+    network, data = build(name, examples, fast)
+    options = TrainingOptions(lr=1e-3, max_steps=5, weight_decay=weight_decay, update_freq=3)
+    updater = Updater(network, data, options, CPU, World())
+    for step, rows in enumerate(batches):
+        updater.update(step, rows)
+
+    with network.as_stock() as model:
+        for key, weight in stock.state_dict().items():
+            if "key.bias" not in key:  # its true gradient is zero, so Adam only magnifies rounding
+                assert_close(model.state_dict()[key], weight, atol=2e-5, rtol=1e-5, msg=key)
+    unseen = pairs(words=("snow", "guitar", "bread"))
+    logits = predict(network, Encoded(unseen, tokenize(unseen, load_tokenizer(name), 64)), CPU, World())
+    expected = stock.eval()(**stock_inputs(name, unseen, np.arange(24))).logits
+    assert_close(torch.from_numpy(logits), expected.detach(), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("fast", [True, False])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_questions_may_differ_in_their_number_of_choices(tiny, family, fast):
+    name = tiny(family, 0.0)
+    examples = Examples(texts=sentences(3, 0), choices=[sentences(n, n) for n in (2, 5, 3)], labels=[1, 4, 0])
+    network, data = build(name, examples, fast)
+    logits = network(network.collate(data.tokens, np.arange(3), 5))
+    stock = load_classifier(name, [], seed=1)
+    for row, choices in enumerate(examples.choices):
+        inputs = load_tokenizer(name)([examples.texts[row]] * len(choices), choices, padding=True, return_tensors="pt")
+        assert_close(logits[row, : len(choices)], stock(**{k: v[None] for k, v in inputs.items()}).logits[0])
+        assert logits[row, len(choices) :].isneginf().all()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_dropout_keeps_its_places_and_rates(tiny, family):
+    def dropouts_used(fast):
+        network, data = build(tiny(family), pairs(), fast)
+        used = set()
+        for key, module in network.model.named_modules():
+            if isinstance(module, torch.nn.Dropout):
+                module.register_forward_hook(lambda module, *_, key=key: used.add((key, module.p, module.training)))
+        network(network.collate(data.tokens, np.arange(8), 3))
+        return used
+
+    stock, fast = dropouts_used(False), dropouts_used(True)
+    # Stock attention passes its module's rate to a function, so the hook does not see it.
+    attention = {use for use in fast if use[0].endswith("attention.self.dropout")}
+    assert fast - attention == stock
+    assert [use[1:] for use in attention] == [(0.1, True)] * 2
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_quick_dropout_has_the_rate_and_scale_of_torchs(rate):
+    ones = torch.ones(999, 1001, requires_grad=True)
+    torch.manual_seed(0)
+    output = QuickDropout(rate)(ones)
+    output.sum().backward()
+    assert (output == 0).float().mean() == pytest.approx(rate, abs=0.002)
+    assert output.max().item() == pytest.approx(1 / (1 - rate), rel=1e-4)
+    assert torch.equal(ones.grad, output)
+    assert not torch.equal(QuickDropout(rate)(ones), output)
+    torch.manual_seed(0)
+    assert torch.equal(QuickDropout(rate)(ones), output)
+    assert torch.equal(QuickDropout(rate).eval()(ones), ones)
+
+
+@pytest.mark.parametrize(("family", "flags"), [("distilbert", []), ("modernbert", []), ("bert", ["--no-fast-path"])])
+def test_other_models_train_through_their_stock_forward(cli, small, tiny, family, flags):
+    result = cli("train", *flags, **small | {"model": tiny(family), "epochs": 1})
+    assert "stock path" in result.err and "best step" in result.out
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_mixed_precision_stays_close_to_fp32_and_keeps_fp32_weights(tiny, precision):
+    losses = {}
+    for name in ("fp32", precision):
+        network, data = build(tiny("bert", 0.0), pairs())
+        updater = Updater(network, data, TrainingOptions(lr=1e-3), Hardware(CPU.device, name), World())
+        losses[name] = updater.update(0, np.arange(24)).loss.item()
+        assert {parameter.dtype for parameter in network.parameters()} == {torch.float32}
+    assert losses[precision] != losses["fp32"]
+    assert losses[precision] == pytest.approx(losses["fp32"], abs=0.02)
+
+
+def test_an_fp16_overflow_skips_the_step_and_lowers_the_scale(tiny):
+    network, data = build(tiny(), pairs())
+    updater = Updater(network, data, TrainingOptions(), Hardware(CPU.device, "fp16"), World())
+    updater.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**60)
+    before = [parameter.clone() for parameter in network.parameters()]
+    assert updater.update(0, np.arange(8)).loss.isfinite()
+    assert all(map(torch.equal, before, network.parameters()))
+    assert updater.scaler.get_scale() == 2.0**59
