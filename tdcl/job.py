@@ -53,6 +53,9 @@ class Layout:
     def options(self) -> dict[str, Option]:
         return {entry.name: entry for config in self.groups.values() for entry in options_of(config)}
 
+    def names_in(self, title: str) -> list[str]:
+        return [entry.name for entry in options_of(self.groups[title])]
+
 
 def _check_no_clash(groups: Mapping[str, type]) -> None:
     owners = dict.fromkeys(["task", "scheduler", "help", "list", "version"], f"tdcl itself in {__file__}")

@@ -17,12 +17,13 @@ def describe(splits: Splits, num_cut: Callable[[Examples], int], max_length: int
         overlap = "" if split is train else f"{sum(split.content(row) in seen for row in range(len(split))):,}"
         note = " (no labels)" if split.labels is None else ""
         lines.append(f"{name:<{width}} {len(split):>9,} {num_cut(split):>11,} {overlap:>9}  {split.source}{note}")
+    counts = np.bincount(train.labels, minlength=train.num_outputs)
     kind = "classes" if train.choices is None else "answer positions"
-    return "\n".join([*lines, f"{train.num_outputs} {kind}: {class_shares(train.labels, train.output_names)}"])
+    return "\n".join([*lines, f"{train.num_outputs} {kind}: {class_shares(counts, train.output_names)}"])
 
 
-def class_shares(labels: np.ndarray, names: list[str], limit: int = 8) -> str:
+def class_shares(counts: np.ndarray, names: list[str], limit: int = 8) -> str:
     """The share of each class, or of the largest and smallest when there are many."""
-    shares = np.bincount(labels, minlength=len(names)) / len(labels)
+    shares = counts / counts.sum()
     parts = [f"{names[label]} {shares[label]:.1%}" for label in np.argsort(-shares, kind="stable")]
     return ", ".join(parts if len(parts) <= limit else [*parts[: limit // 2], "...", *parts[-limit // 2 :]])

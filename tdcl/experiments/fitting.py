@@ -3,11 +3,11 @@
 import logging
 import time
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from tdcl.data.examples import Examples, Splits
 from tdcl.data.export import write_table
+from tdcl.experiments.records import zero_shot
 from tdcl.experiments.workshop import Workshop
 from tdcl.job import Job
 from tdcl.models.fast import make_network
@@ -89,15 +89,6 @@ def fit(
     }
     world.on_main(lambda: write_json(folder / "results.json", results))
     world.on_main(lambda: remove(folder / "checkpoint"))
-
-
-def zero_shot(tests: dict[str, dict[str, Any]]) -> dict[str, float | None]:
-    scores = {name: t["accuracy"] for name, t in tests.items() if t["kind"] == "language" and t["accuracy"] is not None}
-    others = [score for name, score in scores.items() if name != "en"]
-    return {
-        "zero_shot": fmean(scores.values()) if scores else None,
-        "zero_shot_without_english": fmean(others) if others else None,
-    }
 
 
 def _export_best(trainer: Trainer, workshop: Workshop) -> None:

@@ -4,7 +4,7 @@ import logging
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -79,8 +79,7 @@ def check_job(workshop: Workshop, job: Job, splits: Splits, columns: Sequence[st
 
 @contextmanager
 def _holding(workshop: Workshop, job: Job, folder: Path, config: dict[str, Any], *, wait: bool = False) -> Iterator[None]:
-    with ExitStack() as stack:
-        workshop.world.on_main(lambda: stack.enter_context(locked(folder, wait=wait)))
+    with workshop.holding(locked(folder, wait=wait)):
         workshop.world.on_main(lambda: claim(folder, config, job.default_of))
         yield
 

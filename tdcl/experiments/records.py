@@ -1,7 +1,8 @@
-"""What a job's run folder is called and what its config.json says."""
+"""What a job's run folder is called, and what its config.json and results.json say."""
 
 from dataclasses import fields
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from tdcl.data.examples import Splits
@@ -34,6 +35,15 @@ def run_config(job: Job, splits: Splits, given: Scores | None = None) -> dict[st
         "synthetic": job.task.synthetic,
         "translated": splits.translated,
         "dynamics_epochs": None if job.columns else training.last_step(size) // training.steps_per_epoch(size),
+    }
+
+
+def zero_shot(tests: dict[str, dict[str, Any]]) -> dict[str, float | None]:
+    scores = {name: t["accuracy"] for name, t in tests.items() if t["kind"] == "language" and t["accuracy"] is not None}
+    others = [score for name, score in scores.items() if name != "en"]
+    return {
+        "zero_shot": fmean(scores.values()) if scores else None,
+        "zero_shot_without_english": fmean(others) if others else None,
     }
 
 

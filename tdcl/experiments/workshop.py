@@ -1,7 +1,7 @@
 """What the runs of one command share: the hardware, the other processes, and tokens made once."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 
 from tdcl.data.examples import Examples
@@ -25,6 +25,13 @@ class Workshop:
         if key not in self._encoded:
             self._encoded[key] = Encoded(examples, tokenize(examples, self.tokenizer(model), max_length))
         return self._encoded[key]
+
+    @contextmanager
+    def holding(self, lock: AbstractContextManager[None]) -> Iterator[None]:
+        """The first process takes the lock on behalf of all."""
+        with ExitStack() as stack:
+            self.world.on_main(lambda: stack.enter_context(lock))
+            yield
 
 
 @contextmanager

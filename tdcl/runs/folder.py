@@ -74,17 +74,23 @@ def teacher_of(run: Run) -> Run:
     """The run that recorded the dynamics behind `run`, which is itself if it trained in random order."""
     if run.config.get("dynamics_epochs") is not None:
         return run
-    if not (relative := run.config.get("teacher")):
-        raise UserError(f"{run.path} has no teacher's dynamics. Name a run that trained with --scheduler random.")
-    teacher = Run(run.path / relative)
+    teacher = Run(_teacher_path(run))
+    if not teacher.path.is_dir():
+        raise UserError(
+            f"{run.path} has no teacher's dynamics (looked in {teacher.path}). Its scores, once made, are in "
+            f"{run.path / 'scores.parquet'}; for dynamics, name a run that trained with --scheduler random."
+        )
     if teacher.config.get("dynamics_epochs") is None:
         raise UserError(f"{teacher.path} has no dynamics. Name a run that trained with --scheduler random.")
     return teacher
 
 
 def has_dynamics(run: Run) -> bool:
-    relative = run.config.get("teacher") or "."
-    return count_epochs(run.path / relative / "dynamics") > 0
+    return any(count_epochs(folder / "dynamics") for folder in (run.path, _teacher_path(run)))
+
+
+def _teacher_path(run: Run) -> Path:
+    return run.path / (run.config.get("teacher") or "teacher")
 
 
 def read_dynamics(run: Run, *, epochs: int | None = None, allow_unfinished: bool = False) -> Dynamics:

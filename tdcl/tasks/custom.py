@@ -53,7 +53,7 @@ class Custom(Task):
         config = self.config
         if (config.train_file is None) == (config.dataset is None):
             raise UserError("--task custom needs either --train-file FILE or --dataset HUB_ID. Give one of them.")
-        tests = dict(zip(_test_names(config.test_file), config.test_file, strict=True))
+        tests = name_tests(config.test_file)
         if config.dataset is None:
             return config.train_file, config.dev_file, tests
         hub = load_from_hub(config.dataset, config.dataset_config, None, "Check --dataset and --dataset-config.")
@@ -65,12 +65,14 @@ class Custom(Task):
         return hub["train"], dev, tests or {name: hub[name] for name in hub if name.startswith("test")}
 
 
-def _test_names(sources: tuple[Any, ...]) -> list[str]:
-    if len(sources) == 1:
-        return ["test"]
+def name_tests(sources: tuple[Any, ...]) -> dict[str, Any]:
+    """One test set is called "test". Several take their files' names, if those tell them apart."""
     names = [Path(source).name.partition(".")[0] if isinstance(source, str) else "" for source in sources]
-    usable = all(names) and len({*names, "train", "dev"}) == len(names) + 2
-    return names if usable else [f"test-{number + 1}" for number in range(len(sources))]
+    if len(sources) == 1:
+        names = ["test"]
+    elif not all(names) or len({*names, "train", "dev"}) < len(names) + 2:
+        names = [f"test-{number + 1}" for number in range(len(sources))]
+    return dict(zip(names, sources, strict=True))
 
 
 def _hold_out(examples: Examples, share: float, seed: int) -> tuple[Examples, Examples]:

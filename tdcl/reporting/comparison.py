@@ -1,0 +1,109 @@
+"""The figures of each arm over its seeds, and against the baseline's: the content of summary.json."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from statistics import fmean, stdev
+from typing import Any
+
+import numpy as np
+
+from tdcl.reporting.single import MEAN, accuracies
+from tdcl.reporting.statistics import holm, paired_difference
+from tdcl.runs.folder import Run
+from tdcl.runs.study import BASELINE
+
+Arms = Mapping[str, Mapping[int, Run]]
+
+DEV_LANGUAGES = "dev, all languages"
+
+
+def summarise(arms: Arms) -> dict[str, Any]:
+    baseline = arms.get(BASELINE, {})
+    figures = {arm: _figures(runs) for arm, runs in arms.items()}
+    measures = _measures(_any_run(arms))
+    for arm, runs in arms.items():
+        pairs = [(run, baseline[seed]) for seed, run in runs.items() if seed in baseline]
+        if arm != BASELINE and pairs:
+            figures[arm] |= _against_baseline(pairs, measures)
+    for measure in measures:
+        differences = [arm["difference"][measure] for arm in figures.values() if "difference" in arm]
+        tested = [difference for difference in differences if difference["p_value"] is not None]
+        for difference, adjusted in zip(tested, holm([entry["p_value"] for entry in tested]), strict=True):
+            difference["p_adjusted"] = adjusted
+    return {"measures": list(measures), "arms": figures}
+
+
+def first_passing_step(run: Run, target: float, key: str = "accuracy") -> int | None:
+    """The first evaluation at which the run's dev accuracy is at least `target`."""
+    return next((entry["step"] for entry in run.log("dev") if entry[key] >= target), None)
+
+
+def _any_run(arms: Arms) -> Run:
+    return next(run for runs in arms.values() for run in runs.values())
+
+
+def _spread(values: Sequence[float]) -> dict[str, Any]:
+    return {"mean": fmean(values), "std": stdev(values) if len(values) > 1 else None, "per_seed": list(values)}
+
+
+def _figures(runs: Mapping[int, Run]) -> dict[str, Any]:
+    results = [run.results for run in runs.values()]
+    tables = [accuracies(result) for result in results]
+    for position, run in enumerate(runs.values()):
+        best = next(entry for entry in run.log("dev") if entry["step"] == results[position]["best_step"])
+        if "language_mean" in best:
+            tables[position] = {"dev": best["accuracy"], DEV_LANGUAGES: best["language_mean"]} | tables[position]
+    scores: dict[str, list[Any]] = {name: [table.get(name) for table in tables] for name in tables[0]}
+    return {
+        "seeds": list(runs),
+        "total_steps": results[0]["total_steps"],
+        "accuracy": {name: _spread(values) for name, values in scores.items() if None not in values},
+        "best_step": _spread([result["best_step"] for result in results]),
+        "curriculum_steps": _spread([result["curriculum_steps"] for result in results]),
+        "seconds": {name: fmean(result["seconds"][name] for result in results) for name in results[0]["seconds"]},
+    }
+
+
+def _measures(run: Run) -> dict[str, list[str]]:
+    """What arms are compared on, each with the test splits that it averages."""
+    labelled = {name: test["kind"] for name, test in run.results["test"].items() if test["accuracy"] is not None}
+    languages = [name for name, kind in labelled.items() if kind == "language"]
+    others = {name + " (OOD)" * (kind != "test"): [name] for name, kind in labelled.items() if kind != "language"}
+    return ({MEAN: languages} if languages else {}) | others
+
+
+def _against_baseline(pairs: list[tuple[Run, Run]], measures: Mapping[str, list[str]]) -> dict[str, Any]:
+    ratios = [ours.results["best_step"] / theirs.results["best_step"] for ours, theirs in pairs]
+    return {
+        "time_ratio": {"mean": fmean(ratios), "min": min(ratios), "per_seed": ratios},
+        "steps_to_baseline_best": [first_passing_step(ours, theirs.results["dev_accuracy"]) for ours, theirs in pairs],
+        "difference": {
+            name: asdict(paired_difference(*_gains(pairs, splits))) | {"p_adjusted": None}
+            for name, splits in measures.items()
+        },
+    }
+
+
+def _gains(pairs: list[tuple[Run, Run]], splits: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's part of the gap in the mean accuracy over `splits`, for each seed, and its share of that mean."""
+    first = pairs[0][0]
+    translated = first.config["translated"]
+    numbers: dict[tuple[str, str], int] = {}
+    items = {
+        split: [numbers.setdefault(("" if translated else split, str(id_)), len(numbers)) for id_ in first.predictions(split)["id"]]
+        for split in splits
+    }
+    gains, weights = np.zeros((len(pairs), len(numbers))), np.zeros(len(numbers))
+    for split, columns in items.items():
+        share = 1 / (len(splits) * len(columns))
+        weights[columns] += share
+        ids = first.predictions(split)["id"]
+        for row, (ours, theirs) in enumerate(pairs):
+            gains[row, columns] += share * (_correct(ours, split, ids) - _correct(theirs, split, ids))
+    return gains, weights
+
+
+def _correct(run: Run, split: str, ids: list[Any]) -> np.ndarray:
+    table = run.predictions(split)
+    by_id = dict(zip(table["id"], table["correct"], strict=True))
+    return np.array([by_id[name] for name in ids], dtype=np.float64)

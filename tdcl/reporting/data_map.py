@@ -1,0 +1,86 @@
+"""Data maps: each training example's confidence against its variability, coloured by correctness."""
+
+import textwrap
+from html import escape
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import BoundaryNorm, to_hex
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from plotly import graph_objects
+
+from tdcl.difficulty import score_dynamics
+from tdcl.difficulty.dynamics import Dynamics
+from tdcl.difficulty.metrics import Confidence, Correctness, Variability
+from tdcl.sampling import shuffled
+
+_MAX_POINTS = 25_000  # as in the paper
+_MAX_CHARACTERS = 300
+
+
+class DataMap:
+    def __init__(self, dynamics: Dynamics) -> None:
+        self._dynamics = dynamics
+        scores = score_dynamics(dynamics, [Confidence(), Variability(), Correctness()])
+        # Shuffled even when all fit, so that no class is drawn on top of the others.
+        self._rows = shuffled(np.arange(len(dynamics)), seed=0)[:_MAX_POINTS]
+        self._x, self._y, self._correct = (scores[name][self._rows] for name in ("variability", "confidence", "correctness"))
+        self._epochs = dynamics.num_epochs
+        self._colours = colormaps["viridis"].resampled(self._epochs + 1)
+        sample = f"a sample of {len(self._rows):,} of " if len(self._rows) < len(dynamics) else ""
+        self.caption = f"{sample}{len(dynamics):,} training examples over {self._epochs} epochs"
+
+    def figure(self, title: str) -> Figure:
+        figure = Figure(figsize=(7, 5.4), layout="constrained")
+        panel = figure.subplots()
+        points = panel.scatter(
+            self._x,
+            self._y,
+            c=self._correct,
+            s=np.clip(40_000 / len(self._rows), 4, 24),
+            cmap=self._colours,
+            norm=BoundaryNorm(np.arange(self._epochs + 2) - 0.5, self._epochs + 1),
+            linewidths=0,
+            rasterized=True,
+        )
+        figure.colorbar(points, label="correctness (epochs right)", ticks=MaxNLocator(integer=True)).minorticks_off()
+        panel.set(xlabel="variability", ylabel="confidence", ylim=(-0.02, 1.02))
+        panel.spines[["top", "right"]].set_visible(False)
+        for text, x, y in (("easy", 0.03, 0.94), ("ambiguous", 0.82, 0.5), ("hard", 0.03, 0.04)):
+            panel.text(x, y, text, transform=panel.transAxes, bbox={"fc": "white", "ec": "#bbbbbb", "alpha": 0.85})
+        figure.suptitle(f"{title}\n{self.caption}", parse_math=False, fontsize=11)
+        return figure
+
+    def html(self) -> str:
+        """A chart that shows a point's text on hover. It carries the plotting library, so it works offline."""
+        levels = self._epochs + 1
+        scale = [[(level + edge) / levels, to_hex(self._colours(level))] for level in range(levels) for edge in (0, 1)]
+        marker = {"color": self._correct, "colorscale": scale, "cmin": -0.5, "cmax": levels - 0.5, "size": 5}
+        marker["colorbar"] = {"title": {"text": "epochs right"}, "dtick": -(-levels // 12)}
+        # SVG is slower than WebGL, but draws in every browser.
+        points = graph_objects.Scatter(
+            x=self._x.astype(np.float32),
+            y=self._y.astype(np.float32),
+            mode="markers",
+            marker=marker,
+            hovertext=[self._hover(row) for row in self._rows.tolist()],
+            hoverinfo="text",
+        )
+        chart = graph_objects.Figure(points).update_layout(
+            template="simple_white",
+            xaxis_title="variability",
+            yaxis_title="confidence",
+            height=560,
+            margin={"l": 60, "r": 10, "t": 30, "b": 50},
+            hoverlabel={"bgcolor": "white", "align": "left"},
+        )
+        return chart.to_html(full_html=False, div_id="data-map", config={"displaylogo": False})
+
+    def _hover(self, row: int) -> str:
+        dynamics = self._dynamics
+        text = dynamics.texts[row] if dynamics.texts else ""
+        lines = textwrap.wrap(text[:_MAX_CHARACTERS] + "..." * (len(text) > _MAX_CHARACTERS), 70)
+        heading = f"{dynamics.label_names[dynamics.gold[row]]} (id {dynamics.ids[row]})"
+        # Plotly reads a subset of HTML here, and does not decode &quot;.
+        return "<br>".join([f"<b>{escape(heading, quote=False)}</b>", *(escape(line, quote=False) for line in lines)])

@@ -1,0 +1,83 @@
+"""Compare schedulers over several seeds. Each seed's random arm is also the others' teacher.
+The same command again carries on; more arms or seeds may be added to the same folder.
+
+An arm is SCHEDULER or SCHEDULER:DIFFICULTY, and may carry flags of its own, in quotes:
+
+  tdcl-study --task demo --schedulers compvar anneal:cross-review "annealvar --teacher-epochs 3\""""
+
+import logging
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from tdcl.errors import UserError
+from tdcl.experiments.studies import Design, design_study, train_study
+from tdcl.job import Layout
+from tdcl.options import as_flags, flag
+from tdcl.runs.study import BASELINE
+from tdcl_cli.parsing import Parser, first_pass
+from tdcl_cli.shell import command, is_main_process
+
+log = logging.getLogger("tdcl")
+
+_DEFAULT_ARMS = ["random", "anneal", "annealvar", "comp", "compvar"]
+_DEFAULT_SEEDS = [1, 2, 3]
+
+
+@command
+def main(argv: list[str]) -> None:
+    parser = Parser("tdcl-study", __doc__, "%(prog)s --task NAME --schedulers ARM ... [options]")
+    parser.add_argument("--schedulers", nargs="+", metavar="ARM", help=f"(default: {' '.join(_DEFAULT_ARMS)})")
+    parser.add_argument("--seeds", nargs="+", type=int, default=_DEFAULT_SEEDS, metavar="N", help="(default: 1 2 3)")
+    parser.add_argument(
+        "--print-commands",
+        nargs="?",
+        const="all",
+        choices=["all", "teachers", "students"],
+        help="print one tdcl-train command per run, and train nothing; the teachers must finish first",
+    )
+    shared = first_pass(argv)
+    typed = shared.pop("schedulers", _DEFAULT_ARMS)
+    arms = {arm: _parse_arm(arm, shared) for arm in typed}
+    layouts = [Layout.of(shared | options) for options in arms.values()]
+    parser.add_job_flags(layouts, skip=["scheduler", "seed"])
+    common = parser.parse(argv)
+    _, seeds, printing = map(common.pop, ("schedulers", "seeds", "print_commands"))
+
+    design = design_study(common, arms, seeds)
+    if printing:
+        _print_commands(design, printing)
+        return
+    train_study(design)
+    if is_main_process():
+        from tdcl.reporting.report import write_report
+
+        print(write_report(design.study.path))
+
+
+def _parse_arm(arm: str, shared: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        name, *words = shlex.split(arm)
+        scheduler, _, difficulty = name.partition(":")
+        words = ["--scheduler", scheduler, *(["--difficulty", difficulty] if difficulty else []), *words]
+        parser = Parser("tdcl-train", None)
+        parser.add_job_flags([Layout.of({**shared, **first_pass(words)})])
+        options = parser.parse(words)
+    except ValueError as error:
+        raise UserError(f"In the arm {arm!r}: {error}") from error
+    for owned in options.keys() & {"seed", "save_dir"}:
+        raise UserError(f"The arm {arm!r} sets {flag(owned)}, which the study sets for each run. Remove it.")
+    return options
+
+
+def _print_commands(design: Design, which: str) -> None:
+    design.study.save()
+    teachers = [entry for entry in design.entries if entry.arm == BASELINE]
+    students = [entry for entry in design.entries if entry.arm != BASELINE]
+    for entry in {"all": teachers + students, "teachers": teachers, "students": students}[which]:
+        print(shlex.join(["tdcl-train", *as_flags(entry.job.given)]))
+    log.info("Run the random arm first, then the others, then: tdcl-report %s", shlex.quote(str(design.study.path)))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
