@@ -13,17 +13,21 @@ from tdcl.plugins import load_plugins
 from tdcl.runs.folder import Run
 from tdcl.schedulers import Scheduler, register_scheduler
 from tdcl.schedulers.course import Course
+from tdcl.schedulers.phases import Phase
 from tdcl.schedulers.plan import Plan
 from tdcl.schedulers.planning import make_plan
+from tdcl.settings import DataOptions
 from tdcl.tasks import Task, register_task
 from tdcl.version import __version__
 
 __all__ = [
     "Course",
     "CurriculumWarning",
+    "DataOptions",
     "Difficulty",
     "Dynamics",
     "Examples",
+    "Phase",
     "Plan",
     "Run",
     "Scheduler",

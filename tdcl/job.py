@@ -109,7 +109,9 @@ class Job:
         unused = ["teacher_model", "teacher_lr"] if teaching.teacher or teaching.scores else []
         for name in [*unused, *(["teacher_epochs"] if teaching.scores else [])]:
             if getattr(teaching, name) is not None:
-                raise UserError(f"{flag(name)} is for a teacher that has yet to train, but the scores are given. Drop it.")
+                raise UserError(
+                    f"{flag(name)} is for a teacher that has yet to train, but the scores are given. Drop it."
+                )
         if self.training.update_freq > self.training.batch_size:
             raise UserError("--update-freq splits a batch, so it cannot exceed --batch-size. Lower it.")
 

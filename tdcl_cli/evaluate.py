@@ -1,8 +1,8 @@
 """Evaluate a run or a model folder, and write its predictions. A run remembers its task and columns.
 
-  tdcl-eval runs/my-run --split de fr
-  tdcl-eval runs/my-run --test-file new.csv -o predictions.csv
-  tdcl-eval my-model --task xnli --data XNLI-1.0 multinli_1.0"""
+tdcl-eval runs/my-run --split de fr
+tdcl-eval runs/my-run --test-file new.csv -o predictions.csv
+tdcl-eval my-model --task xnli --data XNLI-1.0 multinli_1.0"""
 
 import logging
 from pathlib import Path
@@ -33,7 +33,9 @@ _MODEL_FLAGS = ("max_length", "precision", "fast_path", "device")
 def main(argv: list[str]) -> None:
     parser = Parser("tdcl-eval", __doc__, "%(prog)s RUN_OR_MODEL [options]")
     parser.add_argument("path", metavar="RUN_OR_MODEL", help="a run folder, or a trained model's folder or hub id")
-    parser.add_argument("--split", nargs="+", metavar="NAME", help="train, dev or test splits (default: every test split)")
+    parser.add_argument(
+        "--split", nargs="+", metavar="NAME", help="train, dev or test splits (default: every test split)"
+    )
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="predictions: .csv, .tsv, .jsonl or .parquet")
     chosen = first_pass(argv)
     run = next((Run(word) for word in argv[:1] if Path(word, "best").is_dir()), None)
@@ -47,7 +49,9 @@ def main(argv: list[str]) -> None:
     given = parser.parse(argv)
     path, names, output = map(given.pop, ("path", "split", "output"))
     if run is None and Path(path, "log.jsonl").exists():
-        raise UserError(f"{path} is a run, but has no best/ yet or was not named first. Finish it, and put it before the flags.")
+        raise UserError(
+            f"{path} is a run, but has no best/ yet or was not named first. Finish it, and put it before the flags."
+        )
     if output:
         check_output(output)
 

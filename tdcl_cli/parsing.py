@@ -55,7 +55,9 @@ class Parser(argparse.ArgumentParser):
                     try:
                         entry.add_to(group, layout.defaults.get(entry.name, entry.default))
                     except argparse.ArgumentError:
-                        raise UserError(f"{flag(entry.name)} of {title} is a flag of {self.prog} too. Rename it.") from None
+                        raise UserError(
+                            f"{flag(entry.name)} of {title} is a flag of {self.prog} too. Rename it."
+                        ) from None
                     added.add(entry.name)
 
     def parse(self, argv: Sequence[str]) -> dict[str, Any]:
@@ -76,7 +78,9 @@ class Parser(argparse.ArgumentParser):
             if any(flag(entry.name) == word for entry in options_of(component.Config))
         ]
         valid = sorted(name for name in self._option_string_actions if name.startswith("--"))
-        return unknown("flag", word, valid, f"{word} belongs to {' or '.join(owners)}; here it is an " if owners else "")
+        return unknown(
+            "flag", word, valid, f"{word} belongs to {' or '.join(owners)}; here it is an " if owners else ""
+        )
 
 
 def first_pass(argv: Sequence[str]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Show what a curriculum would feed the model, without training. It takes the flags of tdcl-train.
 
-  tdcl-plan --task demo --scheduler annealvar --teacher runs/my-teacher
-  tdcl-plan --task demo --scheduler comp --difficulty length -o batches.csv"""
+tdcl-plan --task demo --scheduler annealvar --teacher runs/my-teacher
+tdcl-plan --task demo --scheduler comp --difficulty length -o batches.csv"""
 
 from pathlib import Path
 from typing import NoReturn

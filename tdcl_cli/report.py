@@ -1,6 +1,6 @@
 """Draw the tables, plots and HTML page of a run or a study, from what is stored in its folder.
 
-  tdcl-report runs/my-study"""
+tdcl-report runs/my-study"""
 
 from pathlib import Path
 

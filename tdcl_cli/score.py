@@ -1,8 +1,8 @@
 """Write each training example's scores. Given task flags instead of a PATH, train the teacher first.
 
-  tdcl-score runs/my-run -o scores.csv
-  tdcl-score runs/my-run --per-epoch -o epochs.parquet
-  tdcl-score --task demo --difficulty cross-review -o scores.csv"""
+tdcl-score runs/my-run -o scores.csv
+tdcl-score runs/my-run --per-epoch -o epochs.parquet
+tdcl-score --task demo --difficulty cross-review -o scores.csv"""
 
 import logging
 import sys
@@ -26,7 +26,9 @@ log = logging.getLogger("tdcl")
 def main(argv: list[str]) -> None:
     parser = Parser("tdcl-score", __doc__, "%(prog)s (PATH | --task NAME [options]) [-o FILE]")
     parser.add_argument("path", nargs="?", type=Path, metavar="PATH", help="a run, or a folder of training dynamics")
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=".csv, .tsv, .jsonl or .parquet; else CSV on standard output")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help=".csv, .tsv, .jsonl or .parquet; else CSV on standard output"
+    )
     parser.add_argument("--per-epoch", action="store_true", help="write id, epoch, gold_probability, correct instead")
     parser.add_argument("--cartography", type=Path, metavar="DIR", help="export the logits to DIR/training_dynamics")
     parser.add_argument("--allow-unfinished", action="store_true", help="use the epochs that a stopped run has so far")
@@ -47,14 +49,17 @@ def main(argv: list[str]) -> None:
             write_table(output, table)
         else:
             tdcl.write_scores(scores, output)
-        log.info("Wrote %s rows of %s to %s", f"{len(table['id']):,}", ", ".join(table), output)
+        epochs = f", from {dynamics.num_epochs} epochs," if dynamics else ""
+        log.info("Wrote %s rows of %s%s to %s", f"{len(table['id']):,}", ", ".join(table), epochs, output)
     elif per_epoch or not export:
         write_delimited(sys.stdout, table)
 
 
 def _read(path: Path, options: dict[str, Any], allow_unfinished: bool) -> tuple[tdcl.Dynamics, tdcl.Scores]:
     for name in options.keys() - {"user_dir"}:
-        raise UserError(f"{flag(name)} is for training a teacher, but {path} is already trained. Give only one of them.")
+        raise UserError(
+            f"{flag(name)} is for training a teacher, but {path} is already trained. Give only one of them."
+        )
     return open_dynamics(path, allow_unfinished=allow_unfinished)
 
 

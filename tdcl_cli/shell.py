@@ -49,7 +49,11 @@ def command(work: Callable[[list[str]], None]) -> Callable[..., int]:
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # sys.stderr is looked up each time, since the progress bar swaps it to keep lines above itself.
-        print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr, flush=True)
+        print(
+            ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(),
+            file=sys.stderr,
+            flush=True,
+        )
 
 
 @contextmanager

@@ -45,7 +45,9 @@ def build(name, examples, fast=True):
 
 def stock_inputs(name, examples, rows):
     texts = [[column[row] for row in rows] for column in (examples.texts, examples.pairs)]
-    return dict(load_tokenizer(name)(*texts, padding=True, return_tensors="pt"), labels=torch.tensor(examples.labels[rows]))
+    return dict(
+        load_tokenizer(name)(*texts, padding=True, return_tensors="pt"), labels=torch.tensor(examples.labels[rows])
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES)

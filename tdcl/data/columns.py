@@ -66,7 +66,12 @@ class ExampleReader:
         texts, *pairs = map(table.texts, self._columns.text_columns)
         self._label_names = self._label_names or find_classes(table, label_column)
         labels = class_numbers(table, label_column, self._label_names) if labelled else None
-        return {"texts": texts, "pairs": pairs[0] if pairs else None, "labels": labels, "label_names": self._label_names}
+        return {
+            "texts": texts,
+            "pairs": pairs[0] if pairs else None,
+            "labels": labels,
+            "label_names": self._label_names,
+        }
 
     def _multiple_choice(self, table: Table, labelled: bool) -> dict[str, Any]:
         label_column = self._columns.label_column

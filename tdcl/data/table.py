@@ -68,7 +68,9 @@ class Wanted:
 
     def not_found(self, source: str, header: Iterable[object], found: Iterable[str]) -> UserError:
         present = set(found)
-        missing = " and no column ".join(" or ".join(map(repr, n.split("|"))) for n in self.required if n not in present)
+        missing = " and no column ".join(
+            " or ".join(map(repr, n.split("|"))) for n in self.required if n not in present
+        )
         return UserError(
             f"{source} has no column {missing}. Its columns seem to be {listing(header)}. "
             "Check the column flags (--text-columns, --label-column); without a header, give numbers from 0."

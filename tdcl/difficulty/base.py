@@ -56,7 +56,7 @@ def score_dynamics(dynamics: Dynamics, metrics: Iterable[Difficulty] | None = No
     """Scores by the given metrics, or by every registered one that needs only dynamics."""
     scores = Scores(
         ids=dynamics.ids,
-        labels=np.array(dynamics.label_names, dtype=object)[dynamics.gold],
+        labels=np.array([*dynamics.label_names, ""], dtype=object)[dynamics.gold],
         fingerprint=dynamics.fingerprint,
         multiple_choice=dynamics.multiple_choice,
     )

@@ -58,7 +58,9 @@ def read_cartography(path: str | Path) -> Dynamics:
     for target, (ids, logits) in zip(full, epochs, strict=True):
         target[[rows[name] for name in ids]] = logits
     if gaps := int(np.any([np.isnan(logits[:, 0]) for logits in full], axis=0).sum()):
-        log.warning("%s: %d of %d examples are absent from some epochs, and are scored on the others", folder, gaps, len(rows))
+        log.warning(
+            "%s: %d of %d examples are absent from some epochs, and are scored on the others", folder, gaps, len(rows)
+        )
     names = [str(number) for number in range(width)]
     return Dynamics(ids=list(rows), gold=np.array(list(gold_of.values())), label_names=names, logits=full)
 

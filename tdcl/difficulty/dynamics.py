@@ -28,7 +28,8 @@ def softmax(logits: NDArray[Any]) -> Floats:
 class Dynamics:
     """`logits[e]` is an array [example, class]. An example that epoch e did not see has a row of NaN.
 
-    `gold` holds positions in `label_names`. `texts` and `lines` serve only to show examples to people.
+    `gold` holds positions in `label_names`, or -1 if no epoch saw the example.
+    `texts` and `lines` serve only to show examples to people.
     """
 
     ids: Sequence[str]
@@ -55,7 +56,7 @@ class Dynamics:
             for start in range(0, len(self), chunk):
                 rows = slice(start, start + chunk)
                 block = np.asarray(logits[rows], dtype=np.float64)
-                values[epoch, rows] = np.where(np.isnan(block[:, 0]), np.nan, measure(block, self.gold[rows]))
+                values[epoch, rows] = np.where(np.isnan(block[:, 0]), np.nan, measure(block, self.gold[rows].clip(0)))
         return values
 
     @cached_property
@@ -81,11 +82,15 @@ class Dynamics:
 
     def save(self, folder: str | Path) -> None:
         folder = Path(folder)
-        columns = {"id": self.ids, "gold": self.gold, "text": self.texts, "line": self.lines}
-        write_table(folder / "examples.parquet", {name: cells for name, cells in columns.items() if cells is not None})
+        self.save_examples(folder)
         for epoch, logits in enumerate(self.logits):
             save_epoch(folder, epoch, logits)
         discard_epochs(folder, self.num_epochs)
+
+    def save_examples(self, folder: Path) -> None:
+        """Writes all but the logits."""
+        columns = {"id": self.ids, "gold": self.gold, "text": self.texts, "line": self.lines}
+        write_table(folder / "examples.parquet", {name: cells for name, cells in columns.items() if cells is not None})
         meta = {"label_names": list(self.label_names), "multiple_choice": self.multiple_choice}
         write_json(folder / "meta.json", meta | {"fingerprint": self.fingerprint})
 

@@ -46,7 +46,9 @@ class Evaluator:
     def evaluate(self, examples: Examples) -> Evaluation:
         if (examples.choices is None) != bool(self._label_names):
             kind = "classification" if self._label_names else "multiple choice"
-            raise UserError(f"{self._name} was trained for {kind}, but {examples.source} is not. Check --choice-columns.")
+            raise UserError(
+                f"{self._name} was trained for {kind}, but {examples.source} is not. Check --choice-columns."
+            )
         examples = _relabelled(examples, self._label_names, self._name)
         data = Encoded(examples, tokenize(examples, self._tokenizer, self._max_length))
         logits = predict(self._network, data, self._hardware, World())

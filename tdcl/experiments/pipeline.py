@@ -78,7 +78,9 @@ def check_job(workshop: Workshop, job: Job, splits: Splits, columns: Sequence[st
 
 
 @contextmanager
-def _holding(workshop: Workshop, job: Job, folder: Path, config: dict[str, Any], *, wait: bool = False) -> Iterator[None]:
+def _holding(
+    workshop: Workshop, job: Job, folder: Path, config: dict[str, Any], *, wait: bool = False
+) -> Iterator[None]:
     with workshop.holding(locked(folder, wait=wait)):
         workshop.world.on_main(lambda: claim(folder, config, job.default_of))
         yield

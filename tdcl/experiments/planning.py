@@ -16,7 +16,10 @@ def plan_job(job: Job, size: int, scores: Scores | None, baseline: dict[str, Any
     if steps := job.curriculum.curriculum_steps:
         reason = "as --curriculum-steps says"
     elif baseline:
-        steps, reason = -(-9 * baseline["best_step"] // 10), f"90% of the baseline's best step, {baseline['best_step']:,}"
+        steps, reason = (
+            -(-9 * baseline["best_step"] // 10),
+            f"90% of the baseline's best step, {baseline['best_step']:,}",
+        )
     else:
         steps, reason = -(-budget // 2), "half of the budget, as there is no baseline"
     options = replace(job.curriculum, curriculum_steps=steps)

@@ -25,7 +25,9 @@ def run_config(job: Job, splits: Splits, given: Scores | None = None) -> dict[st
     source = None
     if given is not None:
         baseline = baseline_results(job, splits, given)
-        source = given.digest(job.columns) + (f" from a baseline with best step {baseline['best_step']}" if baseline else "")
+        source = given.digest(job.columns) + (
+            f" from a baseline with best step {baseline['best_step']}" if baseline else ""
+        )
     return {
         "options": job.options,
         "identity": job.identity,

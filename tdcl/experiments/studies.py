@@ -59,20 +59,26 @@ def design_study(common: Mapping[str, Any], arms: Mapping[str, Mapping[str, Any]
         entries.append(Entry(BASELINE, seed, baseline))
         for arm in filter(BASELINE.__ne__, arms):
             placed = {"seed": seed, "save_dir": str(study.run(arm, seed).path)}
-            job = Job.create(applicable({"teachers_dir": str(study.path / "teachers"), **common, **arms[arm], **placed}))
+            job = Job.create(
+                applicable({"teachers_dir": str(study.path / "teachers"), **common, **arms[arm], **placed})
+            )
             _check_comparable(arm, job, baseline, len(splits.train))
             entries.append(Entry(arm, seed, _taught_by(job, baseline, splits)))
     return Design(study, splits, entries)
 
 
 def _check_comparable(arm: str, job: Job, baseline: Job, size: int) -> None:
-    ours, theirs = (values_of(side.data) | values_of(side.task.config) | {"task": side.task.name} for side in (job, baseline))
+    ours, theirs = (
+        values_of(side.data) | values_of(side.task.config) | {"task": side.task.name} for side in (job, baseline)
+    )
     for name in ours:
         if ours[name] != theirs.get(name):
             raise UserError(f"The arm {arm!r} sets {flag(name)}, but all arms must share their data. Move it out.")
     steps = [side.training.last_step(size) for side in (job, baseline)]
     if steps[0] != steps[1]:
-        raise UserError(f"The arm {arm!r} would take {steps[0]:,} steps and the others {steps[1]:,}. Give all the same.")
+        raise UserError(
+            f"The arm {arm!r} would take {steps[0]:,} steps and the others {steps[1]:,}. Give all the same."
+        )
 
 
 def _taught_by(job: Job, baseline: Job, splits: Splits) -> Job:

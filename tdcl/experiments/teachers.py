@@ -51,7 +51,10 @@ def scores_of_teacher(job: Job, run: Run, epochs: int | None = None) -> Scores:
 def teacher_job(job: Job, splits: Splits) -> tuple[Job, Splits]:
     """A teacher that is not also the baseline only supplies scores, so it is spared most evaluation."""
     teaching, training, size = job.teaching, job.training, len(splits.train)
-    changes: dict[str, Any] = {"model": teaching.teacher_model or training.model, "lr": teaching.teacher_lr or training.lr}
+    changes: dict[str, Any] = {
+        "model": teaching.teacher_model or training.model,
+        "lr": teaching.teacher_lr or training.lr,
+    }
     steps_per_epoch = training.steps_per_epoch(size)
     if epochs := teaching.teacher_epochs:
         if epochs * steps_per_epoch < training.last_step(size):
@@ -100,7 +103,9 @@ def complete_scores(
     return replace(scores, teacher=teacher | {"seconds": teacher.get("seconds", 0.0) + seconds})
 
 
-def _evidence(workshop: "Workshop", job: Job, splits: Splits, metric: Difficulty, train: TrainTeacher) -> tuple[Any, float]:
+def _evidence(
+    workshop: "Workshop", job: Job, splits: Splits, metric: Difficulty, train: TrainTeacher
+) -> tuple[Any, float]:
     if metric.needs == "shards":
         return _cross_review(job, splits, _num_shards(metric), train)
     if metric.needs == "tokens":
@@ -112,7 +117,9 @@ def _evidence(workshop: "Workshop", job: Job, splits: Splits, metric: Difficulty
     began = time.perf_counter()
     name = metric.config.language_model
     log.info("Scoring %d examples with %s", len(splits.train), name)
-    surprise = workshop.world.on_main(lambda: mean_surprise(name, splits.train, job.training.max_length, job.runtime.device))
+    surprise = workshop.world.on_main(
+        lambda: mean_surprise(name, splits.train, job.training.max_length, job.runtime.device)
+    )
     return surprise, time.perf_counter() - began
 
 

@@ -36,9 +36,13 @@ class PackedAttention:
             queries = module.query(first_tokens).split([count for count, _ in self._groups])
         keys, values = blocks(module.key(hidden)), blocks(module.value(hidden))
         contexts = []
-        for (count, length), *parts, bias in zip(self._groups, queries, keys, values, self._bias.split(cells), strict=True):
+        for (count, length), *parts, bias in zip(
+            self._groups, queries, keys, values, self._bias.split(cells), strict=True
+        ):
             query, key, value = (part.view(count, heads, -1, size) for part in parts)
-            contexts.append(_attend(query, key, value, bias.view(count, heads, 1, length), module.dropout).view(-1, size))
+            contexts.append(
+                _attend(query, key, value, bias.view(count, heads, 1, length), module.dropout).view(-1, size)
+            )
         context = torch.cat(contexts)
         if first_tokens is None:
             context = _Gather.apply(context, self._cell_of_slice, self._slice_of_cell, self._padding)

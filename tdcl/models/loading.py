@@ -66,7 +66,9 @@ def load_classifier(name: str, label_names: Sequence[str], seed: int) -> Any:
 
 def load_trained(name: str, *, multiple_choice: bool) -> Any:
     """A model that already has its head."""
-    loader = transformers.AutoModelForMultipleChoice if multiple_choice else transformers.AutoModelForSequenceClassification
+    loader = (
+        transformers.AutoModelForMultipleChoice if multiple_choice else transformers.AutoModelForSequenceClassification
+    )
     model, report = from_pretrained(loader, name, dtype=torch.float32, output_loading_info=True)
     if report["missing_keys"]:
         raise UserError(f"{name} has no trained head, so its predictions would be random. Train it with tdcl-train.")

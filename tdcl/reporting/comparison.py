@@ -90,7 +90,10 @@ def _gains(pairs: list[tuple[Run, Run]], splits: list[str]) -> tuple[np.ndarray,
     translated = first.config["translated"]
     numbers: dict[tuple[str, str], int] = {}
     items = {
-        split: [numbers.setdefault(("" if translated else split, str(id_)), len(numbers)) for id_ in first.predictions(split)["id"]]
+        split: [
+            numbers.setdefault(("" if translated else split, str(id_)), len(numbers))
+            for id_ in first.predictions(split)["id"]
+        ]
         for split in splits
     }
     gains, weights = np.zeros((len(pairs), len(numbers))), np.zeros(len(numbers))

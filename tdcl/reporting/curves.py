@@ -54,14 +54,18 @@ def learning_curves(arms: Arms, title: str) -> Figure:
     several = any(len(runs) > 1 for runs in arms.values())
     figure.suptitle(title + ("; bands span the seeds" if several else ""), parse_math=False, fontsize=11)
     if shown != [BASELINE]:
-        figure.legend(handles=_legend(BASELINE in curves), loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+        figure.legend(
+            handles=_legend(BASELINE in curves), loc="outside lower center", ncols=4, frameon=False, fontsize=9
+        )
     return figure
 
 
 def _curve(runs: Mapping[int, Run], key: str) -> tuple[np.ndarray, np.ndarray]:
     """The steps, and the accuracy [seed, step] in percent."""
     logs = [run.log("dev") for run in runs.values()]
-    return np.array([entry["step"] for entry in logs[0]]), 100 * np.array([[entry[key] for entry in log] for log in logs])
+    return np.array([entry["step"] for entry in logs[0]]), 100 * np.array(
+        [[entry[key] for entry in log] for log in logs]
+    )
 
 
 def _draw(panel: Any, steps: np.ndarray, values: np.ndarray, colour: str) -> None:
@@ -73,7 +77,9 @@ def _mark_passing(panel: Any, steps: np.ndarray, values: np.ndarray, target: flo
     panel.axhline(target, color=_BASELINE_COLOUR, linestyle="--", linewidth=0.9)
     mean = values.mean(axis=0)
     for index in np.flatnonzero(mean >= target - 1e-9)[:1]:
-        panel.plot(steps[index], mean[index], "*", color=colour, markersize=14, markeredgecolor="black", markeredgewidth=0.6)
+        panel.plot(
+            steps[index], mean[index], "*", color=colour, markersize=14, markeredgecolor="black", markeredgewidth=0.6
+        )
 
 
 def _legend(has_baseline: bool) -> list[Line2D]:

@@ -25,7 +25,9 @@ class DataMap:
         scores = score_dynamics(dynamics, [Confidence(), Variability(), Correctness()])
         # Shuffled even when all fit, so that no class is drawn on top of the others.
         self._rows = shuffled(np.arange(len(dynamics)), seed=0)[:_MAX_POINTS]
-        self._x, self._y, self._correct = (scores[name][self._rows] for name in ("variability", "confidence", "correctness"))
+        self._x, self._y, self._correct = (
+            scores[name][self._rows] for name in ("variability", "confidence", "correctness")
+        )
         self._epochs = dynamics.num_epochs
         self._colours = colormaps["viridis"].resampled(self._epochs + 1)
         sample = f"a sample of {len(self._rows):,} of " if len(self._rows) < len(dynamics) else ""

@@ -27,7 +27,9 @@ def describe_plan(plan: Plan, examples: Examples) -> str:
         sizes = " to ".join(dict.fromkeys(f"{plan.pool_size(step):,}" for step in (start, stop - 1)))
         per_class = np.bincount(examples.labels, counts, examples.num_outputs)
         present = f"{np.count_nonzero(per_class)}/{examples.num_outputs}"
-        rows.append([name, f"{start + 1:,}-{stop:,}", sizes, present, class_shares(per_class, examples.output_names, 4)])
+        rows.append(
+            [name, f"{start + 1:,}-{stop:,}", sizes, present, class_shares(per_class, examples.output_names, 4)]
+        )
     seen["in the whole run"] = total
     over_time = TextTable(["phase", "steps", "examples", "classes", "class mix"], rows)
     frequency = TextTable(

@@ -54,7 +54,9 @@ def write_report(path: Path, output: Path | None = None) -> str:
         version=__version__,
     )
     write_text(output / "report.html", page)
-    return "\n\n".join([title, *(table.text() for table in tables.values()), *notes, f"The report is {output / 'report.html'}"])
+    return "\n\n".join(
+        [title, *(table.text() for table in tables.values()), *notes, f"The report is {output / 'report.html'}"]
+    )
 
 
 def _study_arms(path: Path) -> tuple[Arms, list[str]]:

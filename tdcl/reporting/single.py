@@ -41,14 +41,20 @@ def run_summary(run: Run) -> str:
     if baseline:
         theirs = accuracies(baseline)
         header = ["accuracy (%)", "teacher (random)", f"student ({name})", "difference"]
-        rows = [[split, percent(theirs.get(split)), percent(ours[split]), _gap(ours[split], theirs.get(split))] for split in ours]
+        rows = [
+            [split, percent(theirs.get(split)), percent(ours[split]), _gap(ours[split], theirs.get(split))]
+            for split in ours
+        ]
         ratio = f"{results['best_step'] / baseline['best_step']:.2f}x"
         rows.append(["best step", f"{baseline['best_step']:,}", f"{results['best_step']:,}", ratio])
         rows.append(["training seconds", *(f"{side['seconds']['train']:,.1f}" for side in (baseline, results)), ""])
     else:
         header = ["accuracy (%)", name]
         rows = [[split, percent(score)] for split, score in ours.items()]
-        rows += [["best step", f"{results['best_step']:,}"], ["training seconds", f"{results['seconds']['train']:,.1f}"]]
+        rows += [
+            ["best step", f"{results['best_step']:,}"],
+            ["training seconds", f"{results['seconds']['train']:,.1f}"],
+        ]
     lines = [TextTable(header, rows, f"{describe_run(config)}, {results['total_steps']:,} steps").text(), ""]
     if baseline:
         lines.append("One seed proves nothing: tdcl-study repeats the comparison and gives its uncertainty.")

@@ -34,7 +34,9 @@ class TextTable:
         lines = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         aligned = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in lines]
-        return "\n".join(filter(None, [self.title, aligned[0], "-" * (sum(widths) + 2 * len(widths) - 2), *aligned[1:]]))
+        return "\n".join(
+            filter(None, [self.title, aligned[0], "-" * (sum(widths) + 2 * len(widths) - 2), *aligned[1:]])
+        )
 
     def markdown(self) -> str:
         def line(cells: Sequence[str]) -> str:

@@ -40,7 +40,9 @@ def make_plan(scheduler: str, scores: Any, *, batch_size: int, total_steps: int,
         raise UserError(f"total_steps must be a whole number of at least 1, not {total_steps!r}.")
     sizes = build(TrainingOptions, {"batch_size": batch_size, "seed": seed})
     curriculum = build(CurriculumOptions, options)
-    return plan_for(kind(build(kind.Config, options)), scores, curriculum, sizes.batch_size, int(total_steps), sizes.seed)
+    return plan_for(
+        kind(build(kind.Config, options)), scores, curriculum, sizes.batch_size, int(total_steps), sizes.seed
+    )
 
 
 def difficulty_for(scheduler: Scheduler, options: CurriculumOptions) -> str | None:
@@ -103,7 +105,9 @@ def _remake(user_dirs: Sequence[str], scheduler: str, scores: Any, arguments: di
 
 
 def _epoch(kept: Rows | None, size: int, seed: int, number: int) -> Rows:
-    return sampling.shuffled(np.arange(size) if kept is None else kept, seed=sampling.derive_seed(seed, "epoch", number))
+    return sampling.shuffled(
+        np.arange(size) if kept is None else kept, seed=sampling.derive_seed(seed, "epoch", number)
+    )
 
 
 def _weights(scheduler: Scheduler, columns: ScoreColumns, kept: Rows | None) -> NDArray[np.float64] | None:

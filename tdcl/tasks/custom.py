@@ -46,7 +46,9 @@ class Custom(Task):
             train, dev = _hold_out(train, self.config.dev_share, options.data_seed)
         else:
             dev = reader.read(dev_source, "the dev table")
-        tests = {name: reader.read(source, f"the {name} table", need_labels=False) for name, source in test_sources.items()}
+        tests = {
+            name: reader.read(source, f"the {name} table", need_labels=False) for name, source in test_sources.items()
+        }
         return Splits(train=train, dev=dev, test=tests)
 
     def _sources(self) -> tuple[Any, Any, dict[str, Any]]:

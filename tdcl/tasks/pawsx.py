@@ -56,7 +56,9 @@ class PawsX(Task):
         if self.config.drop_placeholders:
             table = leave_out(table, placeholders, "with the placeholder NS")
         elif any(placeholders) and split == "test":
-            log.info("%s: kept %d rows with the placeholder NS, as published figures do", table.source, sum(placeholders))
+            log.info(
+                "%s: kept %d rows with the placeholder NS, as published figures do", table.source, sum(placeholders)
+            )
         return classified(table, LABELS, _ALIASES)
 
     def _twitter(self, source: Source) -> Examples:
@@ -74,7 +76,9 @@ class PawsX(Task):
 def _find_table(source: Source, split: str, language: str) -> Table:
     if source.is_local:
         official = f"{language}/train.tsv" if split == "train" else f"{language}/{split}_2k.tsv"
-        path = source.find(official, f"{split}-{language}.tsv", where_to_get="https://github.com/google-research-datasets/paws")
+        path = source.find(
+            official, f"{split}-{language}.tsv", where_to_get="https://github.com/google-research-datasets/paws"
+        )
         if path.name.startswith(f"{split}-"):
             return source.read_xtreme(path)
         table = source.read(path, _WANTED, quoting="none")

@@ -47,7 +47,9 @@ def choose_device(name: str) -> torch.device:
         raise UserError(f"--device {name} is not a device that tdcl runs on. Choose auto, cpu, cuda or cuda:N.")
     number = int(index or os.environ.get("LOCAL_RANK", 0))
     if number >= torch.cuda.device_count():
-        raise UserError(f"--device {name} needs GPU {number}, but torch sees {torch.cuda.device_count()}. Try --device cpu.")
+        raise UserError(
+            f"--device {name} needs GPU {number}, but torch sees {torch.cuda.device_count()}. Try --device cpu."
+        )
     return torch.device("cuda", number)
 
 

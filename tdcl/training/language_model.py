@@ -17,7 +17,9 @@ def mean_surprise(name: str, examples: Examples, max_length: int, device_name: s
     """The mean negative log-likelihood per token of each example's texts, joined by spaces."""
     config = load_config(name)
     if type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False):
-        raise UserError(f"--language-model {name} reads in both directions. Name a causal one, such as distilbert/distilgpt2.")
+        raise UserError(
+            f"--language-model {name} reads in both directions. Name a causal one, such as distilbert/distilgpt2."
+        )
     tokenizer, device = load_tokenizer(name), choose_device(device_name)
     model = from_pretrained(transformers.AutoModelForCausalLM, name, dtype=torch.float32).to(device)
     start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
@@ -33,6 +35,8 @@ def mean_surprise(name: str, examples: Examples, max_length: int, device_name: s
         with torch.no_grad():
             logits = model(ids.clamp(min=0)).logits[:, :-1]
         targets = ids[:, 1:]
-        losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=-1, reduction="none")
+        losses = torch.nn.functional.cross_entropy(
+            logits.flatten(0, 1), targets.flatten(), ignore_index=-1, reduction="none"
+        )
         surprise[rows] = (losses.view(targets.shape).sum(1) / (targets >= 0).sum(1).clamp(min=1)).cpu().numpy()
     return surprise

@@ -184,7 +184,9 @@ class Trainer:
 
     def _evaluate(self) -> None:
         progress = self.progress
-        score, *languages = (accuracy(self._predict(split), split.examples) or 0.0 for split in [self.dev, *self.dev_languages])
+        score, *languages = (
+            accuracy(self._predict(split), split.examples) or 0.0 for split in [self.dev, *self.dev_languages]
+        )
         if score > progress.best_accuracy:
             progress.best_step, progress.best_accuracy = progress.step, score
             self._best = {name: tensor.to("cpu", copy=True) for name, tensor in self.network.state_dict().items()}

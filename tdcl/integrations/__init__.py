@@ -1,0 +1,1 @@
+"""Curricula and dynamics in other training loops: `pytorch`, `transformers` and `lightning`."""

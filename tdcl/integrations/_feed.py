@@ -1,0 +1,80 @@
+"""What the Trainer and Lightning integrations share: batches that carry their rows, and a check on arrival."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset, default_collate
+
+from tdcl.errors import UserError
+from tdcl.integrations._recorder import Recorder
+from tdcl.integrations._sampler import PlanSampler
+from tdcl.schedulers.plan import Plan
+
+
+class Feed:
+    """One plan, on its way to a host's loss."""
+
+    def __init__(self, plan: Plan, dataset: Any) -> None:
+        if not hasattr(dataset, "__len__") or len(dataset) != plan.num_examples:
+            size = f"has {len(dataset):,}" if hasattr(dataset, "__len__") else "has no length"
+            raise UserError(
+                f"The plan is for {plan.num_examples:,} examples, but the training set {size}. "
+                "Make the plan from the scores of this dataset, in its order."
+            )
+        self.plan = plan
+        self.steps_per_epoch = -(-plan.num_examples // plan.batch_size)
+        self.recorder: Recorder | None = None
+
+    def start_recording(self, recorder: Recorder) -> None:
+        if self.plan.curriculum_steps or self.plan.num_kept < self.plan.num_examples:
+            raise UserError("Dynamics need whole epochs in random order. Record a teacher, not a curriculum.")
+        self.recorder = recorder
+
+    def loader(
+        self, dataset: Any, sampler: PlanSampler, collate: Any, join: Callable[[Any, Any], Any], **settings: Any
+    ) -> Any:
+        """A loader of `join(rows, batch)`. The rows come from the dataset with the examples, so they cannot lie."""
+        # With its own generator, starting the loader does not disturb the host's dropout.
+        settings.setdefault("generator", torch.Generator().manual_seed(torch.initial_seed()))
+        collate_fn = _Collate(collate or default_collate, join)
+        return DataLoader(_Numbered(dataset), batch_sampler=sampler, collate_fn=collate_fn, **settings)
+
+    def check(self, rows: np.ndarray | None, step: int, part: int, parts: int) -> float:
+        """Stops unless `rows` are the plan's for this step. Returns their `PlanSampler.loss_weight`."""
+        shares = PlanSampler(self.plan, parts=parts)._shares(step) if step < len(self.plan) else []
+        expected, weight = shares[part] if part < len(shares) else ([], 0.0)
+        if rows is None or rows.tolist() != expected:
+            got = "a batch from another loader" if rows is None else f"rows {rows[:8].tolist()}"
+            raise UserError(
+                f"The order was changed: at step {step} the loss got {got}, but the plan has {expected[:8]}. "
+                "Remove whatever replaces, reshuffles, shards or skips the training batches."
+            )
+        return weight
+
+    def end_step(self, steps_done: int) -> None:
+        if self.recorder and steps_done % self.steps_per_epoch == 0:
+            self.recorder.end_epoch()
+
+
+@dataclass
+class _Numbered(Dataset[tuple[int, Any]]):
+    dataset: Any
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, row: int) -> tuple[int, Any]:
+        return row, self.dataset[row]
+
+
+@dataclass
+class _Collate:
+    collate: Callable[[list[Any]], Any]
+    join: Callable[[Any, Any], Any]
+
+    def __call__(self, items: Sequence[tuple[int, Any]]) -> Any:
+        # As a NumPy array, the rows are left on the host by frameworks that move tensors.
+        return self.join(np.array([row for row, _ in items]), self.collate([item for _, item in items]))

@@ -1,0 +1,139 @@
+"""Records training dynamics from any loop."""
+
+import warnings
+from collections.abc import Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tdcl.data.examples import check_unique_ids
+from tdcl.difficulty import score_dynamics
+from tdcl.difficulty.dynamics import Dynamics, count_epochs, discard_epochs, save_epoch
+from tdcl.difficulty.scores import Scores
+from tdcl.errors import CurriculumWarning, UserError, excerpt
+from tdcl.integrations._sampler import process_place
+from tdcl.training.world import World
+
+
+class Recorder:
+    """Writes each epoch's logits to `folder`, which `tdcl-score` reads.
+
+    `ids` lists the training set's ids in its order, or is its size if the ids are row numbers. With several
+    processes, all must call `end_epoch` and `state_dict`, and the first one writes.
+    """
+
+    def __init__(self, folder: str | Path, ids: int | Sequence[Any], *, label_names: Sequence[str] = ()) -> None:
+        self._folder = Path(folder)
+        self._ids = [str(name) for name in (range(ids) if isinstance(ids, int | Integral) else _plain(ids))]
+        check_unique_ids(self._ids, lambda row: f"position {row} of the recorder's ids")
+        self._rows = {name: row for row, name in enumerate(self._ids)}
+        self._label_names = list(label_names)
+        self._gold = np.full(len(self._ids), -1)
+        self._logits = np.empty((len(self._ids), 0), np.float32)
+        self._waiting: list[tuple[Any, Tensor, Tensor]] = []
+        self._epoch = 0
+        self._repeats = 0
+        self._started = False
+
+    def record(self, ids: Any, logits: Any, labels: Any) -> None:
+        """Takes one batch: its ids, its logits [example, class] and its class numbers. It does not wait for a GPU."""
+        logits, labels = torch.as_tensor(logits).detach().clone(), torch.as_tensor(labels).detach().clone()
+        if logits.ndim != 2 or logits.size(1) < 2 or labels.shape != logits.shape[:1] or len(ids) != len(labels):
+            raise UserError(
+                f"Got {len(ids)} ids, logits of shape {tuple(logits.shape)} and labels of shape {tuple(labels.shape)}. "
+                "Give an id, a logit for each class and a class number for each example."
+            )
+        if not self._started and count_epochs(self._folder):
+            raise UserError(f"{self._folder} already holds dynamics. Resume with load_state_dict, or use a new folder.")
+        self._started = True
+        self._waiting.append((ids.clone() if isinstance(ids, Tensor) else _plain(ids), logits, labels))
+
+    def end_epoch(self) -> None:
+        """Writes the epoch. An example that it did not see is stored as missing."""
+        world = self._collect()
+        if np.isnan(self._logits).all():
+            raise UserError("No example was recorded in this epoch. Call record() for each batch before end_epoch().")
+        if self._repeats >= world.size:  # DistributedSampler pads an epoch with fewer
+            message = f"{self._repeats} ids came again within epoch {self._epoch}; only their first logits were kept."
+            warnings.warn(f"{message} Call end_epoch() after every epoch.", CurriculumWarning, stacklevel=2)
+        names = self._label_names or [str(number) for number in range(self._logits.shape[1])]
+
+        def write() -> None:
+            Dynamics(ids=self._ids, gold=self._gold, label_names=names, logits=[]).save_examples(self._folder)
+            save_epoch(self._folder, self._epoch, self._logits)
+
+        world.on_main(write)
+        self._logits.fill(np.nan)
+        self._epoch, self._repeats = self._epoch + 1, 0
+
+    def scores(self) -> Scores:
+        """Every dynamics metric, over the epochs that have ended."""
+        if count_epochs(self._folder) == 0:
+            raise UserError(f"{self._folder} holds no whole epoch yet. Train for at least one.")
+        return score_dynamics(Dynamics.load(self._folder))
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The half-recorded epoch, to save with a checkpoint."""
+        self._collect()
+        return {
+            "epoch": torch.tensor(self._epoch),
+            "gold": torch.tensor(self._gold),
+            "logits": torch.tensor(self._logits),
+        }
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        """Goes back to a checkpoint, dropping any epoch that was written after it."""
+        epoch, gold, logits = int(state["epoch"]), state["gold"].cpu().numpy(), state["logits"].cpu().numpy()
+        if len(gold) != len(self._ids) or count_epochs(self._folder) < epoch:
+            raise UserError(
+                f"The checkpoint has {len(gold)} examples and {epoch} epochs, but the recorder has {len(self._ids)} "
+                f"and {self._folder} has {count_epochs(self._folder)}. Resume with the same data and folder."
+            )
+        self._epoch, self._gold, self._logits, self._waiting, self._started = (
+            epoch,
+            gold.copy(),
+            logits.copy(),
+            [],
+            True,
+        )
+        World(*process_place()).on_main(lambda: discard_epochs(self._folder, epoch))
+
+    def _collect(self) -> World:
+        world = World(*process_place())
+        mine = [(_plain(ids), logits.float().cpu().numpy(), labels.tolist()) for ids, logits, labels in self._waiting]
+        self._waiting = []
+        for share in world.gather(mine):
+            for ids, logits, labels in share:
+                if self._logits.shape[1] == 0:
+                    self._logits = np.full(
+                        (len(self._ids), len(self._label_names) or logits.shape[1]), np.nan, np.float32
+                    )
+                for example in zip(map(str, ids), logits, labels, strict=True):
+                    self._store(*example)
+        return world
+
+    def _store(self, name: str, logits: np.ndarray, label: int) -> None:
+        row, width = self._rows.get(name), self._logits.shape[1]
+        if row is None:
+            raise UserError(f"The id {excerpt(name)} is not among the recorder's ids. Give it every training id.")
+        if len(logits) != width or label not in range(width) or not np.isfinite(logits.max()):
+            raise UserError(
+                f"Id {excerpt(name)} has label {label} and logits {excerpt(logits)}. Expected {width} classes and no NaN."
+            )
+        if self._gold[row] not in (-1, label):
+            raise UserError(
+                f"Id {excerpt(name)} came with labels {self._gold[row]} and {label}. Give each example its own id."
+            )
+        self._gold[row] = label
+        if np.isnan(self._logits[row, 0]):
+            self._logits[row] = logits
+        else:
+            self._repeats += 1
+
+
+def _plain(values: Any) -> list[Any]:
+    return values.tolist() if hasattr(values, "tolist") else list(values)

@@ -1,0 +1,147 @@
+"""For transformers' `Trainer`: call one of these on an existing trainer, then `trainer.train()` as before.
+
+The whole plan is presented as a single epoch, because `Trainer` reads an epoch's length only once.
+Evaluating, saving or logging by epoch becomes doing so after each epoch's worth of steps.
+"""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from transformers import TrainerCallback
+
+from tdcl.errors import UserError
+from tdcl.integrations._feed import Feed
+from tdcl.integrations._recorder import Recorder
+from tdcl.integrations._sampler import PlanSampler
+from tdcl.schedulers.plan import Plan
+from tdcl.schedulers.planning import make_plan
+from tdcl.storage import replacing
+
+__all__ = ["record_dynamics", "use_curriculum"]
+
+_ROWS = "tdcl_rows"
+_LOADER_SETTINGS = (
+    "num_workers",
+    "pin_memory",
+    "worker_init_fn",
+    "multiprocessing_context",
+    "prefetch_factor",
+    "persistent_workers",
+    "in_order",
+)
+
+
+def use_curriculum(trainer: Any, plan: Plan) -> None:
+    """Makes the trainer follow `plan`, for `len(plan)` steps. The plan's batch size must be the trainer's global one."""
+    if (size := _global_batch_size(trainer.args)) != plan.batch_size:
+        raise UserError(
+            f"The plan's batch size is {plan.batch_size}, but the trainer's is {size} (per device, times accumulation "
+            "steps, times processes). Make them equal."
+        )
+    if _hook_of(trainer):
+        raise UserError("This trainer already follows a plan. Make a new Trainer, with a fresh model, for the student.")
+    trainer.add_callback(_Hook(trainer, Feed(plan, trainer.train_dataset)))
+
+
+def record_dynamics(trainer: Any, folder: str | Path) -> Recorder:
+    """Makes the trainer a teacher: it trains in shuffled epochs, and its logits go to `folder`.
+
+    Ids are row numbers of the training set. After training, call `.scores()` on the result.
+    """
+    args, size = trainer.args, len(trainer.train_dataset)
+    if not _hook_of(trainer):
+        batch_size = _global_batch_size(args)
+        steps = (
+            args.max_steps if args.max_steps > 0 else math.ceil(args.num_train_epochs * math.ceil(size / batch_size))
+        )
+        seed = args.seed if args.data_seed is None else args.data_seed
+        use_curriculum(trainer, make_plan("random", size, batch_size=batch_size, total_steps=steps, seed=seed))
+    recorder = Recorder(folder, size)
+    _hook_of(trainer).feed.start_recording(recorder)
+    return recorder
+
+
+def _global_batch_size(args: Any) -> int:
+    return args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+
+
+def _hook_of(trainer: Any) -> Any:
+    return next((callback for callback in trainer.callback_handler.callbacks if isinstance(callback, _Hook)), None)
+
+
+def _with_rows(rows: Any, batch: Any) -> dict[str, Any]:
+    return {**batch, _ROWS: rows}
+
+
+class _Hook(TrainerCallback):
+    """Stands in front of two public methods of one trainer, so the user's own subclass still applies."""
+
+    def __init__(self, trainer: Any, feed: Feed) -> None:
+        self.feed = feed
+        self._trainer = trainer
+        self._part = 0
+        self._own_loader, trainer.get_train_dataloader = trainer.get_train_dataloader, self._get_train_dataloader
+        self._own_loss, trainer.compute_loss = trainer.compute_loss, self._compute_loss
+        # Trainer takes any forward with **kwargs to scale its own loss for accumulation. Classifiers do not.
+        trainer.model_accepts_loss_kwargs = False
+        args = trainer.args
+        args.max_steps = len(feed.plan)
+        for action in ("eval", "save", "logging"):
+            strategy = getattr(args, f"{action}_strategy")
+            if strategy == "epoch":
+                setattr(args, f"{action}_strategy", type(strategy)("steps"))
+                setattr(args, f"{action}_steps", feed.steps_per_epoch)
+
+    def _get_train_dataloader(self) -> Any:
+        # Not passed to accelerate, which would shard the batches a second time.
+        own = self._own_loader()
+        own = getattr(own, "base_dataloader", own)
+        sampler = PlanSampler(self.feed.plan, parts=self._trainer.args.gradient_accumulation_steps)
+        settings = {name: getattr(own, name) for name in _LOADER_SETTINGS}
+        return self.feed.loader(own.dataset, sampler, own.collate_fn, _with_rows, **settings)
+
+    def _compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, **more: Any) -> Any:
+        if not model.training:
+            return self._own_loss(model, inputs, return_outputs=return_outputs, **more)
+        trainer, recorder = self._trainer, self.feed.recorder
+        rows, labels, parts = inputs.pop(_ROWS, None), inputs.get("labels"), trainer.args.gradient_accumulation_steps
+        weight = self.feed.check(rows, trainer.state.global_step, self._part, parts)
+        self._part += 1
+        result = self._own_loss(model, inputs, return_outputs=return_outputs or bool(recorder), **more)
+        loss, outputs = result if return_outputs or recorder else (result, None)
+        if recorder and weight:
+            if labels is None:
+                raise UserError("Recording dynamics needs `labels` in each batch. Name the label column so.")
+            recorder.record(rows, outputs["logits"] if isinstance(outputs, dict) else outputs[1], labels)
+        # A loss that the user scales by num_items_in_batch needs nothing from us, except for a stand-in row.
+        is_scaled = trainer.compute_loss_func is not None or getattr(trainer, "loss_is_scaled_for_ga", None)
+        loss = loss * (bool(weight) if is_scaled else weight * parts)
+        return (loss, outputs) if return_outputs else loss
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self.feed.recorder and state.global_step:
+            path = _state_path(args, state)
+            if not path.is_file():
+                raise UserError(
+                    f"{path} is missing, so the recording cannot resume. Keep the checkpoint in output_dir."
+                )
+            self.feed.recorder.load_state_dict(safetensors.torch.load_file(path))
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._part = 0
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.feed.end_step(state.global_step)
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self.feed.recorder:
+            tensors = self.feed.recorder.state_dict()
+            if args.should_save:
+                with replacing(_state_path(args, state)) as temporary:
+                    safetensors.torch.save_file(tensors, temporary)
+
+
+def _state_path(args: Any, state: Any) -> Path:
+    return Path(args.output_dir, f"checkpoint-{state.global_step}", "tdcl_dynamics.safetensors")
