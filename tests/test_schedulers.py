@@ -1,0 +1,243 @@
+"""Each scheduler against docs/method.md."""
+
+import math
+import pickle
+from itertools import pairwise
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy.stats import chisquare
+
+import tdcl
+from tdcl.testing import check_scheduler
+
+PAPER = ["random", "anneal", "annealvar", "comp", "compvar"]
+BUILT_IN = [*PAPER, "baby-step", "one-pass"]
+KNOWN = {'random': [[60, 53, 41, 26], [48, 64, 55, 18], [44, 88, 6, 54]], 'anneal': [[85, 21, 81, 37], [35, 27, 63, 29], [88, 76, 58, 96]], 'annealvar': [[13, 21, 81, 37], [3, 51, 43, 65], [88, 76, 58, 96]], 'comp': [[90, 30, 19, 60], [68, 64, 84, 70], [69, 63, 82, 61]], 'compvar': [[90, 30, 19, 60], [38, 4, 54, 40], [69, 63, 82, 61]]}
+
+
+def plan_of(name, scores, **options):
+    return tdcl.make_plan(name, scores, **{"batch_size": 16, "total_steps": 200, "seed": 3, **options})
+
+
+def stages_of(plan):
+    cuts = [*plan.stage_starts(), plan.curriculum_steps]
+    return [plan.batches(start, stop)[0] for start, stop in pairwise(cuts)]
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in_schedulers_keep_the_contract(name):
+    assert check_scheduler(name) is None
+    assert check_scheduler(name, ranking="per-class", order="hard-first", drop_hardest=0.2) is None
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_known_answers(name):
+    """These pin the batches on every platform. If they change, stored runs no longer resume as they began."""
+    rows = np.arange(100)
+    scores = {"confidence": rows * 37 % 101 / 101, "variability": rows * 53 % 17 / 64, "correctness": rows * 7 % 4}
+    plan = tdcl.make_plan(name, scores, batch_size=4, total_steps=60, curriculum_steps=30, seed=1)
+    assert [plan.batch(step).tolist() for step in (0, 20, 59)] == KNOWN[name]
+
+
+@pytest.mark.parametrize("name", ["comp", "compvar"])
+@pytest.mark.parametrize("size", [500, 700, 10_000])
+def test_competence_pools_have_the_papers_sizes(name, size):
+    rng = np.random.default_rng(size)
+    scores = {"confidence": rng.random(size), "variability": rng.random(size)}
+    plan = plan_of(name, scores, batch_size=4, curriculum_steps=150)
+    place = np.argsort(np.argsort(-scores["confidence"]))
+    for step in range(150):
+        assert plan.pool_size(step) == oracle.pool_size(step, 150, size, 4)
+        assert place[plan.batch(step)].max() < plan.pool_size(step)
+        assert len(set(plan.batch(step))) == 4
+
+
+@pytest.mark.parametrize("name", ["comp", "compvar"])
+def test_competence_draws_have_the_right_frequencies(name, scores):
+    scores["variability"] += 0.05
+    plan = plan_of(name, scores, batch_size=1, total_steps=200_000, curriculum_steps=200_000, initial_competence=1)
+    weights = scores["variability"] if name == "compvar" else np.ones(500)
+    assert chisquare(np.bincount(plan.batches(0, 200_000)[0]), weights / weights.sum() * 200_000).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("options", "halfway"),
+    [
+        ({"pacing": "linear"}, 0.55),
+        ({"pacing": "quadratic"}, 0.325),
+        ({"pacing": "exponential"}, 0.1**0.5),
+        ({"pacing": "step", "pacing_steps": 3}, 0.4),
+        ({"pacing": "root", "pacing_degree": 3}, (0.5 * 0.999 + 0.001) ** (1 / 3)),
+    ],
+)
+def test_pacing(scores, options, halfway):
+    plan = plan_of("comp", scores, curriculum_steps=100, initial_competence=0.1, **options)
+    sizes = [plan.pool_size(step) for step in range(101)]
+    assert (sizes[0], sizes[50], sizes[100]) == (50, math.ceil(round(halfway * 500, 9)), 500)
+    assert sizes == sorted(sizes)
+
+
+@pytest.mark.parametrize(
+    ("name", "carried"),
+    [
+        ("anneal", lambda size: math.ceil(size / 6)),
+        ("annealvar", lambda size: math.ceil(size / 6)),
+        ("baby-step", lambda size: size),
+        ("one-pass", lambda size: 0),
+    ],
+)
+def test_stages_hold_their_bucket_and_a_share_of_each_earlier_one(scores, name, carried):
+    correctness, values = scores["correctness"], [5, 4, 2, 1, 0]  # 3 is empty, but K is still 6
+    plan = plan_of(name, scores)
+    stages = stages_of(plan)
+    assert len(stages) == 5 and plan.curriculum_steps == sum(math.ceil(len(stage) / 16) for stage in stages)
+    for number, stage in enumerate(stages):
+        sizes = [np.sum(correctness == value) for value in values]
+        assert len(set(stage)) == len(stage)
+        expected = [*map(carried, sizes[:number]), sizes[number], *[0] * (4 - number)]
+        assert [np.sum(correctness[stage] == value) for value in values] == expected
+
+
+def test_stages_are_shuffled_and_draw_afresh(scores):
+    stages = stages_of(plan_of("anneal", scores))
+    easiest = [stage[scores["correctness"][stage] == 5] for stage in stages]
+    assert set(easiest[1]) != set(easiest[2])
+    assert 0 < np.sum(scores["correctness"][stages[1][:50]] == 5) < len(easiest[1])
+
+
+def test_k_comes_from_the_scores_when_they_carry_it(scores):
+    table = tdcl.Scores(ids=list(map(str, range(500))), metrics={"correctness": scores["correctness"]}, levels={"correctness": 11})
+    second = stages_of(plan_of("anneal", table))[1]
+    assert np.sum(scores["correctness"][second] == 5) == math.ceil(np.sum(scores["correctness"] == 5) / 11)
+
+
+def test_annealvar_weights_the_draw_from_earlier_buckets():
+    scores = {"correctness": [9, 9, 9, 9, 0], "variability": [0.1, 0.2, 0.3, 0.4, 0.0]}
+    drawn = [min(plan_of("annealvar", scores, total_steps=2, seed=seed).batch(1)) for seed in range(1500)]
+    assert chisquare(np.bincount(drawn), [150, 300, 450, 600]).pvalue > 1e-3
+
+
+def test_other_metrics_are_cut_into_equal_buckets(scores):
+    stages = stages_of(plan_of("anneal", scores, difficulty="confidence", num_buckets=4))
+    assert [len(stage) for stage in stages] == [125, 157, 189, 221]
+    assert set(stages[0]) == set(np.argsort(-scores["confidence"])[:125])
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_shuffled_epochs_follow_the_curriculum(name, scores):
+    plan = plan_of(name, scores)
+    start = plan.curriculum_steps
+    first, second = (plan.batches(start + 32 * epoch, start + 32 * (epoch + 1))[0] for epoch in range(2))
+    assert sorted(first) == sorted(second) == list(range(500)) and first.tolist() != second.tolist()
+    assert len(plan.batch(start + 31)) == 500 % 16
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_seeking_equals_replaying(name, scores):
+    replayed, plan = list(plan_of(name, scores, total_steps=9000)), plan_of(name, scores, total_steps=9000)
+    for step in np.random.default_rng(0).integers(0, 9000, 50):
+        assert_array_equal(plan.batch(step), replayed[step])
+    for start, stop in ((0, 9000), (5, 5), (31, 33), (4090, 4600)):
+        rows, offsets = plan.batches(start, stop)
+        assert rows.tolist() == [row for batch in replayed[start:stop] for row in batch]
+        assert np.diff(offsets).tolist() == list(map(len, replayed[start:stop]))
+    assert_array_equal(pickle.loads(pickle.dumps(plan)).batch(77), replayed[77])
+
+
+def test_a_batch_can_be_changed_without_changing_the_plan(scores):
+    plan = plan_of("random", scores)
+    before = plan.batch(0).tolist()
+    plan.batch(0).fill(0), plan.batches(0, 1)[0].fill(0)
+    assert plan.batch(0).tolist() == before
+
+
+def test_orders(scores):
+    def first_stage(order):
+        return scores["correctness"][stages_of(plan_of("anneal", scores, order=order))[0]]
+
+    assert first_stage("hard-first").tolist() == [0] * np.sum(scores["correctness"] == 0)
+    assert len(first_stage("random")) == len(first_stage("easy-first")) and len(set(first_stage("random"))) == 5
+    assert set(plan_of("comp", scores, order="hard-first").batch(0)) == set(np.argsort(scores["confidence"])[:16])
+
+
+def test_per_class_ranking_keeps_the_class_shares_and_each_classs_order(scores):
+    scores["confidence"] += scores["label"] == "a"
+    assert set(scores["label"][stages_of(plan_of("one-pass", scores, difficulty="confidence"))[0]]) == {"a"}
+    first = stages_of(plan_of("one-pass", scores, difficulty="confidence", ranking="per-class"))[0]
+    for label in "abc":
+        members, chosen = np.flatnonzero(scores["label"] == label), first[scores["label"][first] == label]
+        assert abs(len(chosen) - len(members) / 10) <= 1
+        assert set(chosen) == set(members[np.argsort(-scores["confidence"][members])][: len(chosen)])
+
+
+@pytest.mark.parametrize("name", PAPER)
+@pytest.mark.parametrize(("options", "column"), [({"drop_hardest": 0.3}, "confidence"), ({"keep_ambiguous": 0.7}, "variability")])
+def test_pruning_takes_the_same_share_of_each_class(scores, name, options, column):
+    plan = plan_of(name, scores, difficulty="confidence", **options)
+    expected = set()
+    for label in "abc":
+        members = np.flatnonzero(scores["label"] == label)
+        expected |= set(members[np.argsort(-scores[column][members])][: math.ceil(round(0.7 * len(members), 9))])
+    assert set(plan.batches(0, 200)[0]) == expected and len(plan) == 200
+
+
+@pytest.mark.filterwarnings("ignore::tdcl.CurriculumWarning")
+@given(
+    name=st.sampled_from(BUILT_IN),
+    size=st.sampled_from([1, 2, 7, 40]),
+    batch_size=st.integers(1, 12),
+    tied=st.booleans(),
+    weights=st.sampled_from(["zero", "one holds all", "one dwarfs all", "even"]),
+    ranking=st.sampled_from(["global", "per-class"]),
+    seed=st.integers(0, 2**63 - 1),
+)
+def test_edges(name, size, batch_size, tied, weights, ranking, seed):
+    rows = np.arange(size)
+    variability = {"zero": 0.0 * rows, "one holds all": rows == 0, "one dwarfs all": (rows == 0) + 1e-200, "even": rows * 0 + 1}
+    scores = {"confidence": rows * (not tied), "correctness": rows % 3 * (not tied), "variability": variability[weights]}
+    plan = plan_of(name, scores | {"label": rows % 2}, batch_size=batch_size, ranking=ranking, seed=seed)
+    assert all(1 <= len(batch) == len(set(batch)) <= batch_size for batch in plan)
+    assert set(plan.batches(0, 200)[0]) == set(rows)
+
+
+@pytest.mark.parametrize(("weighted", "plain"), [("compvar", "comp"), ("annealvar", "anneal")])
+def test_all_zero_weights_give_the_unweighted_scheduler(scores, weighted, plain):
+    with pytest.warns(tdcl.CurriculumWarning, match="draws uniformly"):
+        plan = plan_of(weighted, scores | {"variability": np.zeros(500)})
+    assert_array_equal(plan.batches(0, 200)[0], plan_of(plain, scores).batches(0, 200)[0])
+
+
+def test_a_long_curriculum_is_cut_with_a_warning(scores):
+    with pytest.warns(tdcl.CurriculumWarning, match="cut there"):
+        plan = plan_of("comp", scores, curriculum_steps=10**12)
+    assert len(list(plan)) == plan.curriculum_steps == 200
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"confidence": np.r_[np.ones(499), np.nan]}, {}, "NaN at row 499"),
+        ({"variability": np.r_[-1, np.ones(499)]}, {}, "not negative"),
+        ({"variability": np.full(500, np.inf)}, {}, "finite"),
+        ({"variability": np.ones(3)}, {}, "500 values"),
+        ({"mine": np.ones(500)}, {"difficulty": "mine"}, "--easy"),
+        ({}, {"difficulty": "margin"}, "no column 'margin'"),
+        ({}, {"batch_size": 0}, "at least 1"),
+        ({}, {"order": "backwards"}, "easy-first"),
+        ({}, {"num_buckets": 3}, "unknown option"),
+    ],
+)
+def test_mistakes_are_named(scores, change, options, message):
+    with pytest.raises(tdcl.UserError, match=message):
+        plan_of("compvar", scores | change, **options)
+
+
+@pytest.mark.parametrize("step", [-1, 200])
+def test_steps_outside_the_plan_raise(scores, step):
+    with pytest.raises(IndexError):
+        plan_of("comp", scores).batch(step)
