@@ -27,7 +27,9 @@ PROBABILITIES = [
 @pytest.fixture
 def dynamics():
     logits = list(np.log(PROBABILITIES) + 500)  # a shift that a careless softmax would not survive
-    return tdcl.Dynamics(ids=["=a", "007", "'+b", "NA"], gold=np.array([0, 1, 2, 0]), label_names=["x", "-1", "@z"], logits=logits)
+    return tdcl.Dynamics(
+        ids=["=a", "007", "'+b", "NA"], gold=np.array([0, 1, 2, 0]), label_names=["x", "-1", "@z"], logits=logits
+    )
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,9 @@ def test_a_constant_probability_has_exactly_no_variability(dynamics):
 
 
 def test_an_example_never_seen_is_missing_not_zero():
-    dynamics = tdcl.Dynamics(ids=["0", "1"], gold=np.array([0, -1]), label_names="abc", logits=[np.array([[1, 0, 0], UNSEEN])])
+    dynamics = tdcl.Dynamics(
+        ids=["0", "1"], gold=np.array([0, -1]), label_names="abc", logits=[np.array([[1, 0, 0], UNSEEN])]
+    )
     assert all(np.isnan(values).tolist() == [False, True] for values in tdcl.score_dynamics(dynamics).metrics.values())
 
 
@@ -79,7 +83,9 @@ def test_perplexity_is_the_language_models_own_loss(tiny):
 
     texts = ["rain", "we talked about bread and soup", "a goal"]
     surprise = mean_surprise(tiny("gpt2"), tdcl.Examples(texts=texts), 32, "cpu")
-    model, tokenizer = (kind.from_pretrained(tiny("gpt2")) for kind in (transformers.AutoModelForCausalLM, transformers.AutoTokenizer))
+    model, tokenizer = (
+        kind.from_pretrained(tiny("gpt2")) for kind in (transformers.AutoModelForCausalLM, transformers.AutoTokenizer)
+    )
     inputs = [torch.tensor([[0, *tokenizer(text, add_special_tokens=False).input_ids]]) for text in texts]
     assert_allclose(surprise, [model(ids, labels=ids).loss.item() for ids in inputs], rtol=1e-5)
     with pytest.raises(tdcl.UserError, match="causal"):
@@ -147,7 +153,9 @@ def test_scores_are_joined_by_id():
     assert scores.matched_to(examples("cab", (0, 0, 1), "zxy"))["mine"].tolist() == [3, 1, 2]
 
 
-@pytest.mark.parametrize("other", [examples("cba"), examples(labels=(1, 1, 0)), examples("ab", (0, 1)), examples(ids="012"[::-1])])
+@pytest.mark.parametrize(
+    "other", [examples("cba"), examples(labels=(1, 1, 0)), examples("ab", (0, 1)), examples(ids="012"[::-1])]
+)
 def test_scores_of_other_data_are_refused(other):
     with pytest.raises(tdcl.UserError, match="Recompute"):
         tdcl.Scores.for_examples(examples()).matched_to(other)
@@ -171,7 +179,11 @@ def test_several_files_are_averaged():
 def test_cartography_round_trips_and_holds_nothing_else(dynamics, tmp_path):
     folder = write_cartography(dynamics, tmp_path)
     assert sorted(path.name for path in tmp_path.rglob("*.*")) == [f"dynamics_epoch_{n}.jsonl" for n in range(3)]
-    assert list(json.loads((folder / "dynamics_epoch_1.jsonl").read_text().splitlines()[0])) == ["guid", "logits_epoch_1", "gold"]
+    assert list(json.loads((folder / "dynamics_epoch_1.jsonl").read_text().splitlines()[0])) == [
+        "guid",
+        "logits_epoch_1",
+        "gold",
+    ]
     read = read_cartography(tmp_path)
     assert read.ids == dynamics.ids
     assert_array_equal(read.logits, dynamics.logits)

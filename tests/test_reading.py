@@ -52,7 +52,9 @@ def load(tmp_path):
     def load(train, dev=None, name="train.csv", **options):
         (tmp_path / name).write_text(train)
         (tmp_path / f"dev-{name}").write_text(dev or train)
-        job = Job.create({"task": "custom", "train_file": tmp_path / name, "dev_file": tmp_path / f"dev-{name}", **options})
+        job = Job.create(
+            {"task": "custom", "train_file": tmp_path / name, "dev_file": tmp_path / f"dev-{name}", **options}
+        )
         return load_splits(job.task, job.data)
 
     return load
@@ -177,7 +179,7 @@ def test_an_endless_row_is_refused_in_bounded_memory(read, name, start):
     assert peak < 10**8
 
 
-TEXTS = st.text(st.sampled_from('ab ,;\t"\n\'é\x1d'), min_size=1, max_size=8).filter(str.strip)
+TEXTS = st.text(st.sampled_from("ab ,;\t\"\n'é\x1d"), min_size=1, max_size=8).filter(str.strip)
 
 
 @given(st.lists(st.tuples(TEXTS, st.sampled_from(["pos", "neg"])), min_size=1, max_size=6), st.sampled_from(",;\t"))

@@ -62,7 +62,15 @@ def test_a_folder_with_rival_files_is_refused(load):
         load("xnli", "xnli")
 
 
-PLACEHOLDERS = {"en": (0, 0), "de": (68, 32), "es": (38, 1), "fr": (8, 14), "ja": (20, 54), "ko": (35, 28), "zh": (16, 25)}
+PLACEHOLDERS = {
+    "en": (0, 0),
+    "de": (68, 32),
+    "es": (38, 1),
+    "fr": (8, 14),
+    "ja": (20, 54),
+    "ko": (35, 28),
+    "zh": (16, 25),
+}
 
 
 def test_pawsx(load):
@@ -84,7 +92,9 @@ def test_pawsx_reads_the_same_text_from_both_layouts(load):
 
 
 def test_pawsx_first_lines_and_twitters_training_sample(load, datasets_dir):
-    splits = load("pawsx", "pawsx/official_head", twitter_file=datasets_dir / "twitter_url/Twitter_URL_Corpus_train_sample.txt")
+    splits = load(
+        "pawsx", "pawsx/official_head", twitter_file=datasets_dir / "twitter_url/Twitter_URL_Corpus_train_sample.txt"
+    )
     assert (len(splits.train), sizes(splits.tests)) == (4, dict.fromkeys(pawsx.LANGUAGES, 4) | {"twitter": 92})
 
 
@@ -97,7 +107,11 @@ def test_xcopa(load):
         assert all(split.labels.tolist() == english.labels.tolist() for split in group.values())
     assert "data-gmt" not in splits.languages["zh"].source and len(splits.languages["zh"]) == 500
     commonsense = splits.out_of_distribution["commonsenseqa"]
-    assert (len(commonsense), commonsense.num_outputs, commonsense.choices[0][commonsense.labels[0]]) == (1221, 5, "bank")
+    assert (len(commonsense), commonsense.num_outputs, commonsense.choices[0][commonsense.labels[0]]) == (
+        1221,
+        5,
+        "bank",
+    )
 
     repaired = load("xcopa", ".", repair_questions=True)
     changed = {
@@ -164,7 +178,10 @@ def test_quoting_is_found_where_the_built_in_task_is_told_it(load, datasets_dir)
         return ExampleReader(Columns(**columns), "utf-8").read(datasets_dir / path, path).texts
 
     assert texts("sib200/eng_Latn/train.tsv", label_column="category") == load("sib200", "sib200").train.texts
-    assert texts("pawsx/x-final/ko/test_2k.tsv", text_columns=PAIRS) == load("pawsx", "pawsx/rebuilt").languages["ko"].texts
+    assert (
+        texts("pawsx/x-final/ko/test_2k.tsv", text_columns=PAIRS)
+        == load("pawsx", "pawsx/rebuilt").languages["ko"].texts
+    )
 
 
 def test_cartography_samples(datasets_dir):

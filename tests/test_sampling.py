@@ -160,7 +160,9 @@ def test_bad_arguments_raise(call, error):
 NUMBERS = st.integers(-2, 6) | st.sampled_from([2**31, 2**32, 2**63 - 1, -(2**63)])
 ANY_ARRAY = (
     arrays.arrays(np.int64, st.integers(0, 5), elements=NUMBERS)
-    | arrays.arrays(st.sampled_from(["f8", "f4", "i4", ">i8", "?"]), arrays.array_shapes(min_dims=0, max_dims=2, min_side=0))
+    | arrays.arrays(
+        st.sampled_from(["f8", "f4", "i4", ">i8", "?"]), arrays.array_shapes(min_dims=0, max_dims=2, min_side=0)
+    )
     | st.permutations(range(5)).map(np.array)
 ).flatmap(lambda array: st.sampled_from([array, array[::-1]] if array.ndim else [array]))
 

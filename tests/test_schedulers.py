@@ -17,7 +17,13 @@ from tdcl.testing import check_scheduler
 
 PAPER = ["random", "anneal", "annealvar", "comp", "compvar"]
 BUILT_IN = [*PAPER, "baby-step", "one-pass"]
-KNOWN = {'random': [[60, 53, 41, 26], [48, 64, 55, 18], [44, 88, 6, 54]], 'anneal': [[85, 21, 81, 37], [35, 27, 63, 29], [88, 76, 58, 96]], 'annealvar': [[13, 21, 81, 37], [3, 51, 43, 65], [88, 76, 58, 96]], 'comp': [[90, 30, 19, 60], [68, 64, 84, 70], [69, 63, 82, 61]], 'compvar': [[90, 30, 19, 60], [38, 4, 54, 40], [69, 63, 82, 61]]}
+KNOWN = {
+    "random": [[60, 53, 41, 26], [48, 64, 55, 18], [44, 88, 6, 54]],
+    "anneal": [[85, 21, 81, 37], [35, 27, 63, 29], [88, 76, 58, 96]],
+    "annealvar": [[13, 21, 81, 37], [3, 51, 43, 65], [88, 76, 58, 96]],
+    "comp": [[90, 30, 19, 60], [68, 64, 84, 70], [69, 63, 82, 61]],
+    "compvar": [[90, 30, 19, 60], [38, 4, 54, 40], [69, 63, 82, 61]],
+}
 
 
 def plan_of(name, scores, **options):
@@ -111,7 +117,9 @@ def test_stages_are_shuffled_and_draw_afresh(scores):
 
 
 def test_k_comes_from_the_scores_when_they_carry_it(scores):
-    table = tdcl.Scores(ids=list(map(str, range(500))), metrics={"correctness": scores["correctness"]}, levels={"correctness": 11})
+    table = tdcl.Scores(
+        ids=list(map(str, range(500))), metrics={"correctness": scores["correctness"]}, levels={"correctness": 11}
+    )
     second = stages_of(plan_of("anneal", table))[1]
     assert np.sum(scores["correctness"][second] == 5) == math.ceil(np.sum(scores["correctness"] == 5) / 11)
 
@@ -176,7 +184,9 @@ def test_per_class_ranking_keeps_the_class_shares_and_each_classs_order(scores):
 
 
 @pytest.mark.parametrize("name", PAPER)
-@pytest.mark.parametrize(("options", "column"), [({"drop_hardest": 0.3}, "confidence"), ({"keep_ambiguous": 0.7}, "variability")])
+@pytest.mark.parametrize(
+    ("options", "column"), [({"drop_hardest": 0.3}, "confidence"), ({"keep_ambiguous": 0.7}, "variability")]
+)
 def test_pruning_takes_the_same_share_of_each_class(scores, name, options, column):
     plan = plan_of(name, scores, difficulty="confidence", **options)
     expected = set()
@@ -198,8 +208,17 @@ def test_pruning_takes_the_same_share_of_each_class(scores, name, options, colum
 )
 def test_edges(name, size, batch_size, tied, weights, ranking, seed):
     rows = np.arange(size)
-    variability = {"zero": 0.0 * rows, "one holds all": rows == 0, "one dwarfs all": (rows == 0) + 1e-200, "even": rows * 0 + 1}
-    scores = {"confidence": rows * (not tied), "correctness": rows % 3 * (not tied), "variability": variability[weights]}
+    variability = {
+        "zero": 0.0 * rows,
+        "one holds all": rows == 0,
+        "one dwarfs all": (rows == 0) + 1e-200,
+        "even": rows * 0 + 1,
+    }
+    scores = {
+        "confidence": rows * (not tied),
+        "correctness": rows % 3 * (not tied),
+        "variability": variability[weights],
+    }
     plan = plan_of(name, scores | {"label": rows % 2}, batch_size=batch_size, ranking=ranking, seed=seed)
     assert all(1 <= len(batch) == len(set(batch)) <= batch_size for batch in plan)
     assert set(plan.batches(0, 200)[0]) == set(rows)

@@ -1,0 +1,61 @@
+"""These need a GPU and no download. `make test-gpu` runs them with the CUDA benchmark."""
+
+import numpy as np
+import pytest
+import torch
+from test_fast_path import FAMILIES, build, pairs
+
+import tdcl
+from tdcl.settings import TrainingOptions
+from tdcl.training.hardware import Hardware
+from tdcl.training.updater import Updater
+from tdcl.training.world import World
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+ROWS = np.arange(24)
+
+
+def updater_for(name, precision, fast=True):
+    network, data = build(name, pairs(), fast)
+    hardware = Hardware.choose("cuda", precision)
+    return network.to(hardware.device), Updater(network, data, TrainingOptions(lr=1e-3), hardware, World())
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 5e-2), ("fp16", 2e-2)])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_fast_matches_stock(tiny, family, precision, tolerance):
+    fast, stock = (updater_for(tiny(family, 0.0), precision, fast)[1] for fast in (True, False))
+    for step in range(3):
+        torch.testing.assert_close(
+            fast.update(step, ROWS).logits, stock.update(step, ROWS).logits, atol=tolerance, rtol=0
+        )
+
+
+def test_an_fp16_overflow_skips_the_step(tiny):
+    network, updater = updater_for(tiny(), "fp16")
+    updater.scaler = torch.amp.GradScaler("cuda", init_scale=2.0**60)
+    before = [parameter.clone() for parameter in network.parameters()]
+    updater.update(0, ROWS)
+    assert all(map(torch.equal, before, network.parameters())) and updater.scaler.get_scale() == 2.0**59
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_a_step_never_waits_for_the_device(tiny, precision):
+    _, updater = updater_for(tiny(), precision)
+    updater.update(0, ROWS)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        outcome = updater.update(1, ROWS)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert outcome.logits.is_cuda
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_the_whole_job_learns(small, tmp_path, precision):
+    sizes = {"demo_size": 800, "epochs": 5, "eval_interval": 50}
+    run = tdcl.train(
+        scheduler="compvar", save_dir=tmp_path, **small | sizes | {"device": "cuda", "precision": precision}
+    )
+    assert run.results["ran_with"]["device"] == "cuda:0" and run.results["dev_accuracy"] > 0.7

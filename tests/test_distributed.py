@@ -1,0 +1,77 @@
+"""Two real processes on loopback."""
+
+import signal
+
+import pytest
+import torch
+from helpers import ROOT, free_port, loopback_env, timeless_log, torchrun, weights
+from numpy.testing import assert_allclose
+from victim import finish, start
+
+import tdcl
+
+
+@pytest.fixture(scope="module")
+def options(small, tiny):
+    # 49 examples leave a last batch of one, and so one process with nothing.
+    return small | {
+        "model": tiny("bert", 0.0),
+        "demo_size": 49,
+        "lr": 1e-3,
+        "log_interval": 1,
+        "save_interval_updates": 3,
+    }
+
+
+def assert_close_runs(ours, theirs):
+
+    comparable = [{k: v for k, v in weights(run.path).items() if "key.bias" not in k} for run in (ours, theirs)]
+    torch.testing.assert_close(*comparable, atol=2e-5, rtol=1e-4)
+    assert_allclose(ours.dynamics.logits, theirs.dynamics.logits, atol=1e-4)
+    for line, expected in zip(timeless_log(ours.path), timeless_log(theirs.path), strict=True):
+        assert line == pytest.approx(expected, abs=1e-4)
+    assert ours.predictions("test")["prediction"] == theirs.predictions("test")["prediction"]
+
+
+def start_two(run, folder, first=None, second=None):
+    """As a cluster's launcher would, with no torchrun to tidy up after a death."""
+    shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    return [
+        start(
+            run,
+            folder / f"out{rank}",
+            env=loopback_env(RANK=str(rank), LOCAL_RANK=str(rank), **shared),
+            **(settings or {}),
+        )
+        for rank, settings in enumerate([first, second])
+    ]
+
+
+def test_torchrun_with_a_plugin_matches_one_process(options, tmp_path):
+    run = options | {"scheduler": "staircase", "stages": 3, "user_dir": ROOT / "examples/plugin", "update_freq": 2}
+    result = torchrun("-m", "tdcl_cli.train", save_dir=tmp_path / "two", **run)
+    assert result.stdout.count("student (staircase") == 1 and "cpu x 2, fp32, fast path" in result.stderr
+    assert_close_runs(tdcl.Run(tmp_path / "two"), tdcl.train(save_dir=tmp_path / "one", **run))
+
+
+def test_the_stock_path_and_the_eval_pass_match_too(options, tmp_path):
+    run = options | {"fast_path": False, "dynamics_pass": "eval"}
+    assert list(map(finish, start_two(run | {"save_dir": tmp_path / "two"}, tmp_path))) == [0, 0]
+    assert_close_runs(tdcl.Run(tmp_path / "two"), tdcl.train(save_dir=tmp_path / "one", **run))
+
+
+@pytest.mark.parametrize("dies", ["first", "second"])
+def test_when_one_process_dies_the_other_exits_and_one_process_resumes(options, tmp_path, dies):
+    run = options | {"save_dir": tmp_path / "run"}
+    statuses = list(map(finish, start_two(run, tmp_path, **{dies: {"at": 8, "function": "update"}})))
+    assert sorted(statuses) == [-signal.SIGKILL, 1]
+    assert_close_runs(tdcl.train(**run), tdcl.train(save_dir=tmp_path / "one", **options))
+
+
+def test_a_signal_to_one_process_stops_both_and_two_resume(options, tmp_path):
+    run = options | {"save_dir": tmp_path / "run"}
+    stop = {"at": 5, "function": "update", "send": signal.SIGTERM}
+    assert list(map(finish, start_two(run, tmp_path, second=stop))) == [128 + signal.SIGTERM] * 2
+    assert list(map(finish, start_two(run, tmp_path))) == [0, 0]
+    assert "resuming after step 5" in (tmp_path / "out0").read_text()
+    assert_close_runs(tdcl.Run(tmp_path / "run"), tdcl.train(save_dir=tmp_path / "one", **options))

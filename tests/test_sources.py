@@ -1,0 +1,163 @@
+"""The built-in tasks on local imitations of their hub repositories, and on files made in the releases' formats."""
+
+import json
+from pathlib import Path
+
+import datasets
+import pytest
+
+import tdcl
+from tdcl.job import Job
+from tdcl.tasks import mldoc, pawsx, sib200, xcopa, xnli
+from tdcl.tasks.base import load_splits
+from tdcl.testing import check_task
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+
+
+def imitate(repository, configs, splits, columns, names=None):
+    """A folder named as the repository answers to its id."""
+    table = datasets.Dataset.from_dict(columns)
+    table = table.cast_column("label", datasets.ClassLabel(names=names)) if names else table
+    for config in configs:
+        for split in splits:
+            table.to_parquet(f"{repository}/{config}/{split}-00000-of-00001.parquet")
+    entries = [
+        {"config_name": config, "data_files": [{"split": split, "path": f"{config}/{split}-*"} for split in splits]}
+        for config in configs
+    ]
+    Path(repository, "README.md").write_text(f"---\nconfigs: {json.dumps(entries)}\n---\n")
+
+
+def load(task, **options):
+    job = Job.create({"task": task, **options})
+    return load_splits(job.task, job.data)
+
+
+def names(split):
+    return [split.label_names[label] for label in split.labels]
+
+
+PAIRS = {"premise": ["a", "b", "c"], "hypothesis": ["d", "e", "f"]}
+
+
+def test_xnli_from_the_hub(cli, tiny):
+    imitate("nyu-mll/multi_nli", ["default"], ["train"], PAIRS | {"label": [2, -1, 0]}, list(xnli.LABELS))
+    imitate("facebook/xnli", xnli.LANGUAGES, ["validation", "test"], PAIRS | {"label": [0, 1, 2]}, list(xnli.LABELS))
+    imitate(
+        "pietrolesci/glue_diagnostics", ["default"], ["test"], PAIRS | {"label": [0, 0, 1]}, list(xnli.LABELS[::-1])
+    )
+    splits = load("xnli")
+    assert (splits.train.ids, names(splits.train)) == (["0", "2"], ["contradiction", "entailment"])
+    assert names(splits.tests["diagnostics"]) == ["contradiction", "contradiction", "neutral"]  # by name, not position
+
+    result = cli("train", "--track-languages", task="xnli", model=tiny(), epochs=1, save_dir="run")
+    results = tdcl.Run("run").results
+    assert "left out 1 of 3 rows" in result.err and list(results["test"]) == [*xnli.LANGUAGES, "diagnostics"]
+    assert results["zero_shot"] == pytest.approx(results["test"]["de"]["accuracy"])
+    assert tdcl.Run("run").log("dev")[0]["language_mean"] == pytest.approx(results["dev_accuracy"])
+    assert result.out.index("zh ") < result.out.index("zero-shot mean") < result.out.index("diagnostics (OOD)")
+
+
+def test_pawsx_from_the_hub(caplog):
+    caplog.set_level("INFO")
+    columns = {"id": [1, 2], "sentence1": ["a", "NS"], "sentence2": ["b", "NS"], "label": [1, 0]}
+    imitate("google-research-datasets/paws-x", pawsx.LANGUAGES, ["train", "validation", "test"], columns, ["0", "1"])
+    splits = load("pawsx")
+    assert list(splits.tests) == list(pawsx.LANGUAGES) and names(splits.tests["ko"]) == ["paraphrase", "different"]
+    assert "kept 1 rows" in caplog.text and "without the test set twitter" in caplog.text
+
+    Path("TwitterPPDB").mkdir()
+    for name, content in (("sentence1", "a\nb\n"), ("sentence2", "c\nd\n"), ("labels", "0\n1\n")):
+        Path(f"TwitterPPDB/{name}.txt").write_text(content)
+    assert load("pawsx", twitter_file="TwitterPPDB/labels.txt").tests["twitter"].labels.tolist() == [0, 1]
+
+
+def test_xcopa_from_the_hub():
+    answers = {f"answer{letter}": [letter] for letter in "ABC"}
+    imitate(
+        "lighteval/siqa", ["default"], ["train"], {"context": ["So."], "question": ["Why?"], **answers, "label": ["3"]}
+    )
+    copa = {"premise": ["It fell."], "question": ["cause"], "choice1": ["a"], "choice2": ["b"], "label": [1]}
+    imitate("aps/super_glue", ["copa"], ["validation"], copa, ["choice1", "choice2"])
+    imitate("pkavumba/balanced-copa", ["default"], ["test"], copa)
+    imitate("cambridgeltl/xcopa", xcopa.LANGUAGES[1:], ["validation", "test"], copa)
+    choices = [{"label": list("ABCDE"), "text": list("vwxyz")}]
+    imitate(
+        "tau/commonsense_qa",
+        ["default"],
+        ["validation"],
+        {"id": ["k"], "question": ["Q?"], "choices": choices, "answerKey": ["E"]},
+    )
+    splits = load("xcopa")
+    assert (splits.train.content(0), splits.train.labels[0]) == (("So. Why?", "A", "B", "C"), 2)
+    assert (splits.dev.content(0), splits.dev.labels[0]) == (("It fell. What was the cause?", "a", "b"), 1)
+    assert [split.labels[0] for split in splits.tests.values()] == [1] * 12 + [4]
+
+
+def test_sib200_from_the_hub():
+    columns = {"index_id": [431, 7], "text": ["a", "b"], "category": ["geography", "science/technology"]}
+    imitate("Davlan/sib200", sib200.LANGUAGES.values(), ["train", "validation", "test"], columns)
+    splits = load("sib200")
+    assert (splits.train.ids, names(splits.train), len(splits.languages)) == (["431", "7"], columns["category"], 8)
+
+
+def test_any_hub_dataset():
+    imitate(
+        "someone/reviews", ["short"], ["train", "validation"], {"body": ["a", "b"], "label": [1, 0]}, ["bad", "good"]
+    )
+    splits = load("custom", dataset="someone/reviews", dataset_config="short", text_columns="body")
+    assert names(splits.train) == names(splits.dev) == ["good", "bad"]
+    datasets.Dataset.from_dict({"body": ["c"], "label": [-1]}).cast_column(
+        "label", datasets.ClassLabel(names=["x", "y"])
+    ).to_parquet("hidden.parquet")
+    assert (
+        load("custom", dataset="someone/reviews", text_columns="body", test_file="hidden.parquet").test["test"].labels
+        is None
+    )
+
+
+def test_multinlis_odd_labels():
+    Path("multinli.train.en.tsv").write_text("premise\thypo\tlabel\na\tb\t-\nc\td\tcontradictory\n")
+    Path("dev-en.tsv").write_text("a\tb\tneutral\n")
+    train = load("xnli", data=".").train
+    assert (train.ids, names(train)) == (["1"], ["contradiction"])
+
+
+@pytest.mark.parametrize("spell", [lambda text: repr(text.encode()), str], ids=["python 3", "python 2"])
+def test_mldoc(spell):
+    texts = ["Zürich's bank", '"東京" stocks', "a \\ b"]
+    content = "".join(f"{topic}\t{spell(text)}\n" for topic, text in zip(["MCAT", "CCAT", "GCAT"], texts, strict=True))
+    for name in ("english.train.10000", "en.dev", *(f"{code}.test" for code in mldoc.LANGUAGES)):
+        Path(name).write_text(content)
+    splits = load("mldoc", data=".")
+    assert (splits.train.texts, names(splits.train)) == (texts, ["MCAT", "CCAT", "GCAT"])
+    assert len(splits.languages) == 8 and not splits.translated
+    assert check_task("mldoc", data=".") is None
+
+
+@pytest.mark.parametrize(
+    ("task", "expected"),
+    [
+        ("xnli", (7e-6, 32, 128, 10)),
+        ("pawsx", (1e-5, 32, 128, 10)),
+        ("xcopa", (7e-6, 8, 128, 10)),
+        ("mldoc", (3e-5, 32, 256, 5)),
+    ],
+)
+def test_the_papers_settings(task, expected):
+    job = Job.create({"task": task, "scheduler": "anneal", "difficulty": "cross-review"})
+    assert (job.training.lr, job.training.batch_size, job.training.max_length, job.training.epochs) == expected
+    assert (job.training.model, job.curriculum.ranking) == ("FacebookAI/xlm-roberta-base", "global")
+    assert job.metric("cross-review").config.num_shards == (5 if task == "mldoc" else 10)
+
+
+def test_the_demo_has_all_three_kinds_and_clean_evaluation_sets():
+    splits = load("demo")
+    assert {name.partition("-")[0] for name in splits.train.ids} == {"easy", "ambiguous", "mislabelled"}
+    assert not any(name.startswith("mislabelled") for name in splits.dev.ids + splits.test["test"].ids)
+    assert check_task("demo") is None
