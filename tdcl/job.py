@@ -88,7 +88,8 @@ class Job:
         valid = ["task", "scheduler", *layout.options]
         for name in sorted(given.keys() - valid):
             raise unknown("option", name, valid)
-        configs, faults = {}, []
+        configs: dict[type, Any] = {}
+        faults = []
         for config in layout.groups.values():
             try:
                 configs[config] = build(config, {**layout.defaults, **given})
@@ -124,6 +125,15 @@ class Job:
         """The scores that the plan reads. With none, the job trains in plain random order."""
         return columns_needed(self.scheduler, self.curriculum)
 
+    @property
+    def ignored(self) -> list[str]:
+        """The given options that have no effect, because nothing is ranked."""
+        return [] if self.columns else [name for name in self._about_scores if name in self.given]
+
+    @property
+    def _about_scores(self) -> list[str]:
+        return [*values_of(self.curriculum), *values_of(self.teaching)]
+
     def metric(self, name: str) -> Difficulty:
         kind = DIFFICULTIES.find(name)
         return kind(self.configs.get(kind.Config) or build(kind.Config, {}))
@@ -131,7 +141,7 @@ class Job:
     @property
     def options(self) -> dict[str, Any]:
         """Every option, in the form that JSON stores. A table in memory appears as its type."""
-        values = {"task": self.task.name, "scheduler": self.scheduler.name}
+        values: dict[str, Any] = {"task": self.task.name, "scheduler": self.scheduler.name}
         for config in self.configs.values():
             values |= values_of(config)
         values["difficulty"] = self.difficulty
@@ -143,7 +153,7 @@ class Job:
 
         Leaving defaults out lets a later version add options without disowning earlier runs.
         """
-        ignored = [] if self.columns else [*values_of(self.curriculum), *values_of(self.teaching)]
+        ignored = [] if self.columns else self._about_scores
         known = self.layout.options
         return {
             name: value
@@ -162,8 +172,7 @@ class Job:
 
     def in_random_order(self, **changes: Any) -> "Job":
         """The same training, with no curriculum and no teacher."""
-        dropped = {*values_of(self.curriculum), *values_of(self.teaching)}
-        kept = {name: value for name, value in self.given.items() if name not in dropped}
+        kept = {name: value for name, value in self.given.items() if name not in self._about_scores}
         return Job.create(applicable({**kept, "scheduler": "random", **changes}))
 
 

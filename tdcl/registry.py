@@ -49,7 +49,7 @@ class Registry(Mapping[str, type[C]], Generic[C]):
             place = f"{cls.__name__} in {defined_in(cls)}"
             if not issubclass(cls, self._base):
                 raise UserError(f"{place} must derive from tdcl.{self._base.__name__} to be a {self.kind}.")
-            if not is_dataclass(cls.Config):
+            if not (isinstance(cls.Config, type) and is_dataclass(cls.Config)):
                 raise UserError(f"The Config of {place} must be a dataclass. Add @dataclass above it.")
             options_of(cls.Config)  # a field that cannot be a flag should fail here, at the plugin's line
             old = self._classes.get(name)

@@ -34,10 +34,13 @@ def replacing(path: Path) -> Iterator[Path]:
         try:
             remove(temporary)
             yield temporary
-            for file in temporary.rglob("*") if temporary.is_dir() else [temporary]:
-                _sync(file)
             if temporary.is_dir():
+                for file in filter(Path.is_file, temporary.rglob("*")):
+                    file.chmod(temporary.stat().st_mode & 0o666)  # safetensors ignores the umask
+                    _sync(file)
                 remove(path)
+            else:
+                _sync(temporary)
             temporary.replace(path)
         finally:
             remove(temporary)

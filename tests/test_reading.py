@@ -256,7 +256,7 @@ def test_answers_may_be_indices_letters_or_text(load, answers):
 
 def test_ambiguous_answers_need_the_flag(load):
     content = "text,a,b,c,label\nq,x,y,z,1\nr,x,y,z,2\n"
-    with pytest.raises(UserError, match="index or one-based.*--answer-format"):
+    with pytest.raises(UserError, match=r"index or one-based.*--answer-format"):
         load(content, choice_columns=["a", "b", "c"])
     assert load(content, choice_columns=["a", "b", "c"], answer_format="one-based").train.labels.tolist() == [0, 1]
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ def _select(source: str, header: Sequence[Any], column: Callable[[Any], list[Any
             cells = [look_up(cell, rest) for cell in column(roots[root])]
             if any(cell is not ABSENT for cell in cells):
                 columns[path] = [None if cell is ABSENT else cell for cell in cells]
-    flat = Wanted([name for name in wanted.required if name not in columns], wanted.optional, wanted.everything)
+    flat = replace(wanted, required=[name for name in wanted.required if name not in columns])
     columns |= {name: column(header[position]) for name, position in flat.locate(header, source).items()}
     table = Table(source, columns)
     for cells in columns.values():

@@ -15,6 +15,8 @@ from tdcl.options import option
 
 log = logging.getLogger(__name__)
 
+_REMEDY = "Name them with --text-columns and --label-column; if the file has no header, give numbers from 0."
+
 
 # These affect the result only through the data, whose fingerprint a run keeps.
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +54,7 @@ class ExampleReader:
         columns = self._columns
         required = [*columns.text_columns, *columns.choice_columns]
         others = [columns.label_column, *filter(None, [columns.id_column])]
-        wanted = Wanted(required + others) if need_labels else Wanted(required, others)
+        wanted = Wanted(required + others, remedy=_REMEDY) if need_labels else Wanted(required, others, remedy=_REMEDY)
         table = read_table(source, wanted, encoding=self._encoding, quoting=columns.quoting, name=name)
         labelled = need_labels or table.is_filled(columns.label_column)
         if not labelled:

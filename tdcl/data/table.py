@@ -28,6 +28,7 @@ class Wanted:
     required: Sequence[str]
     optional: Sequence[str] = ()
     everything: bool = False
+    remedy: str = "Check that it is the right file."
 
     @property
     def all(self) -> list[str]:
@@ -71,10 +72,7 @@ class Wanted:
         missing = " and no column ".join(
             " or ".join(map(repr, n.split("|"))) for n in self.required if n not in present
         )
-        return UserError(
-            f"{source} has no column {missing}. Its columns seem to be {listing(header)}. "
-            "Check the column flags (--text-columns, --label-column); without a header, give numbers from 0."
-        )
+        return UserError(f"{source} has no column {missing}. Its columns seem to be {listing(header)}. {self.remedy}")
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,11 @@ def write_cartography(dynamics: Dynamics, path: str | Path) -> Path:
             seen = np.flatnonzero(~np.isnan(logits[:, 0]))
             # JSON has no infinity, which marks a choice that a question does not have.
             finite = np.maximum(logits[seen], np.finfo(np.float32).min)
-            columns = {"guid": [ids[row] for row in seen], f"logits_epoch_{epoch}": finite, "gold": dynamics.gold[seen]}
+            columns = {
+                "guid": [ids[row] for row in seen.tolist()],
+                f"logits_epoch_{epoch}": finite,
+                "gold": dynamics.gold[seen],
+            }
             write_table(temporary / f"dynamics_epoch_{epoch}.jsonl", columns)
     return folder
 

@@ -44,7 +44,9 @@ def read_scores(path: str | Path, *, required: Sequence[str] = (), encoding: str
     path = Path(path)
     meta = _read_meta(path)
     known = [name for name in meta.get("easy", ()) if name not in required]
-    table = read_table(path, Wanted([_ID, *required], ["label", *known], everything=True), encoding=encoding)
+    remedy = "Add the column, or choose a --difficulty and --scheduler that need only those."
+    wanted = Wanted([_ID, *required], ["label", *known], everything=True, remedy=remedy)
+    table = read_table(path, wanted, encoding="utf-8" if meta else encoding)  # tdcl writes UTF-8
     escaped = table_suffix(path) not in (".parquet", *JSON_SUFFIXES)
 
     def texts(column: str) -> list[str]:
@@ -113,7 +115,7 @@ def _numbers(table: Table, column: str, *, strict: bool) -> np.ndarray | None:
     unclear = commas if all(_MAYBE_THOUSANDS.fullmatch(texts[row]) for row in commas) else []
     values = np.array([float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan for text in texts])
     values[unclear] = math.nan
-    for row in np.flatnonzero(~np.isfinite(values)):
+    for row in np.flatnonzero(~np.isfinite(values)).tolist():
         if strict:
             raise UserError(
                 f"{table.place(row)}: column {column!r} holds {excerpt(texts[row])}, not a plain finite number "

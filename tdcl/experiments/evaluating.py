@@ -1,7 +1,7 @@
-"""Evaluates a trained model on any of a task's splits, or on a file."""
+"""Runs a trained model on examples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from tdcl.data.examples import Examples
 from tdcl.data.labels import label_key
 from tdcl.data.tokens import tokenize
 from tdcl.errors import UserError, listing
+from tdcl.job import Job
 from tdcl.models.fast import make_network
 from tdcl.models.loading import load_config, load_tokenizer, load_trained, longest_input
 from tdcl.training.evaluation import accuracy, predict, predictions_table
@@ -18,7 +19,7 @@ from tdcl.training.updater import Encoded
 from tdcl.training.world import World
 
 
-def label_names_of(model: str) -> list[str]:
+def _label_names_of(model: str) -> list[str]:
     """A trained model's classes, or none if it answers multiple choice."""
     config = load_config(model)
     if any(name.endswith("ForMultipleChoice") for name in config.architectures or ()):
@@ -26,33 +27,30 @@ def label_names_of(model: str) -> list[str]:
     return [config.id2label[number] for number in range(config.num_labels)]
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    accuracy: float | None
-    predictions: dict[str, Any]
-
-
 class Evaluator:
-    def __init__(self, model: str, *, max_length: int | None, device: str, precision: str, fast_path: bool) -> None:
+    def __init__(self, model: str, job: Job) -> None:
         self._name = model
-        self._label_names = label_names_of(model)
-        self._hardware = Hardware.choose(device, precision)
+        self.label_names = _label_names_of(model)
+        self._hardware = Hardware.choose(job.runtime.device, job.training.precision)
         self._tokenizer = load_tokenizer(model)
-        loaded = load_trained(model, multiple_choice=not self._label_names)
-        self._max_length = min(max_length or self._tokenizer.model_max_length, longest_input(loaded) or 512)
-        network = make_network(loaded, np.empty(0, np.int64), multiple_choice=not self._label_names, fast=fast_path)
+        multiple_choice = not self.label_names
+        loaded = load_trained(model, multiple_choice=multiple_choice)
+        wanted = job.given.get("max_length") or self._tokenizer.model_max_length
+        self._max_length = min(wanted, longest_input(loaded) or 512)
+        network = make_network(
+            loaded, np.empty(0, np.int64), multiple_choice=multiple_choice, fast=job.training.fast_path
+        )
         self._network = network.to(self._hardware.device)
 
-    def evaluate(self, examples: Examples) -> Evaluation:
-        if (examples.choices is None) != bool(self._label_names):
-            kind = "classification" if self._label_names else "multiple choice"
-            raise UserError(
-                f"{self._name} was trained for {kind}, but {examples.source} is not. Check --choice-columns."
-            )
-        examples = _relabelled(examples, self._label_names, self._name)
+    def evaluate(self, examples: Examples) -> tuple[float | None, dict[str, Any]]:
+        """The accuracy, if there are labels, and the table of predictions."""
+        if (examples.choices is None) != bool(self.label_names):
+            kind = "classification" if self.label_names else "multiple choice"
+            raise UserError(f"{self._name} is for {kind}, but {examples.source} is not. Check --choice-columns.")
+        examples = _relabelled(examples, self.label_names, self._name)
         data = Encoded(examples, tokenize(examples, self._tokenizer, self._max_length))
         logits = predict(self._network, data, self._hardware, World())
-        return Evaluation(accuracy(logits, examples), predictions_table(logits, examples))
+        return accuracy(logits, examples), predictions_table(logits, examples)
 
 
 def _relabelled(examples: Examples, names: Sequence[str], model: str) -> Examples:

@@ -19,6 +19,7 @@ from tdcl.experiments.records import baseline_results, config_hash, run_config, 
 from tdcl.experiments.workshop import Workshop
 from tdcl.job import Job
 from tdcl.models.loading import check_max_length, load_classifier
+from tdcl.options import flag
 from tdcl.runs.claim import amend, check_free, claim, locked
 from tdcl.runs.folder import Run, teacher_of
 from tdcl.runs.log import check_reporter
@@ -41,6 +42,10 @@ def run_job(workshop: Workshop, job: Job, splits: Splits) -> Run:
     if given is not None and set(job.columns) <= given.metrics.keys():
         with warnings.catch_warnings(action="ignore"):
             plan_job(job, len(splits.train), given, None)  # bad scores must fail before the folder is touched
+    if ignored := job.ignored:
+        log.warning(
+            "--scheduler %s uses no scores, so it ignores %s", job.scheduler.name, ", ".join(map(flag, ignored))
+        )
     check_job(workshop, job, splits, job.columns)
     with _holding(workshop, job, run.path, config):
         if job.columns:
@@ -68,7 +73,7 @@ def check_job(workshop: Workshop, job: Job, splits: Splits, columns: Sequence[st
     check_reporter(job.runtime.report_to)
     if not job.teaching.scores:
         teachers.check_teacher(job, splits, columns)
-    for name in dict.fromkeys([training.model, (columns and job.teaching.teacher_model) or training.model]):
+    for name in dict.fromkeys(filter(None, [training.model, job.teaching.teacher_model if columns else None])):
         workshop.tokenizer(name)
         check_max_length(load_classifier(name, splits.train.label_names, training.seed), name, training.max_length)
     key = (splits.train.fingerprint, training.model, training.max_length)

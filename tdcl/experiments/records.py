@@ -34,6 +34,7 @@ def run_config(job: Job, splits: Splits, given: Scores | None = None) -> dict[st
         "data": describe_data(splits),
         "given_scores": source,
         "label_names": list(splits.train.label_names),
+        "pairs": splits.train.pairs is not None,
         "synthetic": job.task.synthetic,
         "translated": splits.translated,
         "dynamics_epochs": None if job.columns else training.last_step(size) // training.steps_per_epoch(size),

@@ -122,7 +122,8 @@ class Recorder:
             raise UserError(f"The id {excerpt(name)} is not among the recorder's ids. Give it every training id.")
         if len(logits) != width or label not in range(width) or not np.isfinite(logits.max()):
             raise UserError(
-                f"Id {excerpt(name)} has label {label} and logits {excerpt(logits)}. Expected {width} classes and no NaN."
+                f"Id {excerpt(name)} has label {label} and logits {excerpt(logits)}. "
+                f"Expected {width} classes and no NaN."
             )
         if self._gold[row] not in (-1, label):
             raise UserError(

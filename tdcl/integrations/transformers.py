@@ -37,8 +37,8 @@ def use_curriculum(trainer: Any, plan: Plan) -> None:
     """Makes the trainer follow `plan`, for `len(plan)` steps. The plan's batch size must be the trainer's global one."""
     if (size := _global_batch_size(trainer.args)) != plan.batch_size:
         raise UserError(
-            f"The plan's batch size is {plan.batch_size}, but the trainer's is {size} (per device, times accumulation "
-            "steps, times processes). Make them equal."
+            f"The plan's batch size is {plan.batch_size}, but the trainer's is {size} (per device, times "
+            "accumulation steps, times processes). Make them equal."
         )
     if _hook_of(trainer):
         raise UserError("This trainer already follows a plan. Make a new Trainer, with a fresh model, for the student.")
@@ -111,7 +111,7 @@ class _Hook(TrainerCallback):
         self._part += 1
         result = self._own_loss(model, inputs, return_outputs=return_outputs or bool(recorder), **more)
         loss, outputs = result if return_outputs or recorder else (result, None)
-        if recorder and weight:
+        if recorder and outputs is not None and weight:
             if labels is None:
                 raise UserError("Recording dynamics needs `labels` in each batch. Name the label column so.")
             recorder.record(rows, outputs["logits"] if isinstance(outputs, dict) else outputs[1], labels)

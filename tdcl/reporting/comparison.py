@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tdcl.reporting.single import MEAN, accuracies
+from tdcl.reporting.single import MEAN, OOD, accuracies
 from tdcl.reporting.statistics import holm, paired_difference
 from tdcl.runs.folder import Run
 from tdcl.runs.study import BASELINE
@@ -68,7 +68,7 @@ def _measures(run: Run) -> dict[str, list[str]]:
     """What arms are compared on, each with the test splits that it averages."""
     labelled = {name: test["kind"] for name, test in run.results["test"].items() if test["accuracy"] is not None}
     languages = [name for name, kind in labelled.items() if kind == "language"]
-    others = {name + " (OOD)" * (kind != "test"): [name] for name, kind in labelled.items() if kind != "language"}
+    others = {name + OOD * (kind != "test"): [name] for name, kind in labelled.items() if kind != "language"}
     return ({MEAN: languages} if languages else {}) | others
 
 

@@ -7,6 +7,7 @@ from tdcl.reporting.tables import TextTable, percent
 from tdcl.runs.folder import Run
 
 MEAN, MEAN_WITHOUT_ENGLISH = "zero-shot mean", "mean without en"
+OOD = " (OOD)"
 
 
 def accuracies(results: Mapping[str, Any]) -> dict[str, float | None]:
@@ -21,7 +22,7 @@ def accuracies(results: Mapping[str, Any]) -> dict[str, float | None]:
         **of_kind("language"),
         **{name: mean for name, mean in means.items() if mean is not None},
         **of_kind("test"),
-        **of_kind("out-of-distribution", " (OOD)"),
+        **of_kind("out-of-distribution", OOD),
     }
 
 
@@ -61,6 +62,14 @@ def run_summary(run: Run) -> str:
     elif config["dynamics_epochs"] is None:
         lines.append("No teacher trained just as this student did, so there is no baseline to compare with.")
     return "\n".join([*lines, f"The model is in {run.path / 'best'}"])
+
+
+def evaluation_summary(results: Mapping[str, Any]) -> str:
+    sizes = {name: f"{test['examples']:,}" for name, test in results["test"].items()}
+    rows = [
+        [name, percent(score), sizes.get(name.removesuffix(OOD), "")] for name, score in accuracies(results).items()
+    ]
+    return TextTable(["split", "accuracy (%)", "examples"], rows).text()
 
 
 def _gap(ours: float | None, theirs: float | None) -> str:

@@ -45,7 +45,7 @@ def choose_device(name: str) -> torch.device:
         return torch.device("cpu")
     if kind != "cuda" or not (index or "0").isdecimal():
         raise UserError(f"--device {name} is not a device that tdcl runs on. Choose auto, cpu, cuda or cuda:N.")
-    number = int(index or os.environ.get("LOCAL_RANK", 0))
+    number = int(index or os.environ.get("LOCAL_RANK", "0"))
     if number >= torch.cuda.device_count():
         raise UserError(
             f"--device {name} needs GPU {number}, but torch sees {torch.cuda.device_count()}. Try --device cpu."

@@ -145,7 +145,7 @@ class Trainer:
         waiting, self._waiting = self._waiting, []
         losses = np.sum(self.world.gather(torch.stack([outcome.loss for outcome in waiting]).tolist()), axis=0)
         for index in np.flatnonzero(~np.isfinite(losses))[:1]:
-            raise self._diverged(f"The loss became {losses[index]}", self.progress.step - len(waiting) + index + 1)
+            raise self._diverged("The loss became NaN", self.progress.step - len(waiting) + index + 1)
         self.progress.unlogged_losses += losses.tolist()
         self._status["loss"] = f"loss {fmean(self.progress.unlogged_losses):.3f}"
         if self.records_dynamics and self.options.dynamics_pass == "train":
@@ -157,7 +157,7 @@ class Trainer:
     def _diverged(self, what: str, step: int) -> DivergedError:
         best = f"{self.folder / 'best'} keeps the best checkpoint, of step {self.progress.best_step}"
         return DivergedError(
-            f"{what.replace('nan', 'NaN')} at step {step}; {best if self._best else 'no checkpoint was evaluated yet'}. "
+            f"{what} at step {step}; {best if self._best else 'no checkpoint was evaluated yet'}. "
             "Try a lower --lr or --precision fp32, in a new --save-dir."
         )
 

@@ -1,0 +1,38 @@
+"""What the benchmarks share."""
+
+import os
+import platform
+import re
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from tdcl.reporting.tables import TextTable
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def race(contenders: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Median seconds. The contenders take turns, so that a change in the machine's speed hits them alike."""
+    times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds)]
+    return {name: statistics.median(lap[name] for lap in times) for name in contenders}
+
+
+def peak_bytes() -> int:
+    """This process's largest resident size so far."""
+    if sys.platform == "linux":  # getrusage would include the parent's peak from before the exec
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def show(header: list[str], rows: list[list[str]]) -> None:
+    info = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
+    print(TextTable(header, rows, f"{names[0] if names else platform.machine()}, {os.cpu_count()} cores").text())
