@@ -103,6 +103,7 @@ def run_tdcl(arguments: argparse.Namespace, turns: Turns, rounds: int) -> None:
     (train, test), hardware = load_data(arguments), Hardware.choose(arguments.device, "bf16")
     network = make_network(load_model(arguments), train.tokens.ids, multiple_choice=False, fast=True)
     updater = Updater(network.to(hardware.device).train(), train, TrainingOptions(), hardware, World())
+    _best = [weight.detach().to("cpu", copy=True) for weight in network.parameters()]  # a real run holds these
     recording = []
     with tempfile.TemporaryDirectory() as folder:
         recorder, waiting = EpochRecorder(Path(folder), train.examples), []

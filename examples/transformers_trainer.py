@@ -18,7 +18,7 @@ def main(folder: str = "runs/trainer", name: str = "google/bert_uncased_L-2_H-12
         return transformers.Trainer(
             model_init=lambda: transformers.AutoModelForSequenceClassification.from_pretrained(name),
             args=transformers.TrainingArguments(
-                f"{folder}/{role}", per_device_train_batch_size=16, num_train_epochs=3, learning_rate=1e-3
+                f"{folder}/{role}", per_device_train_batch_size=16, num_train_epochs=5, learning_rate=2e-3
             ),
             train_dataset=data["train"],
             eval_dataset=data["test"],
@@ -31,7 +31,8 @@ def main(folder: str = "runs/trainer", name: str = "google/bert_uncased_L-2_H-12
     teacher.train()
 
     student = make_trainer("student")
-    use_curriculum(student, tdcl.make_plan("compvar", recorder.scores(), batch_size=16, total_steps=30))
+    plan = tdcl.make_plan("compvar", recorder.scores(), ranking="per-class", batch_size=16, total_steps=50)
+    use_curriculum(student, plan)
     student.train()
     print(f"student accuracy on synthetic sentences: {student.evaluate()['eval_accuracy']:.3f}")
 

@@ -7,10 +7,12 @@ from typing import Any
 
 from tdcl.difficulty.scores import Scores
 from tdcl.job import Job
+from tdcl.messages import showing_messages
 from tdcl.runs.folder import Run
 from tdcl.tasks.base import load_splits
 
 
+@showing_messages(unless_configured=True)
 def train(data: Any = None, /, *, dev: Any = None, test: Any = None, **options: Any) -> Run:
     """Trains one model, after its teacher if it needs one, and returns the finished run.
 
@@ -26,6 +28,7 @@ def train(data: Any = None, /, *, dev: Any = None, test: Any = None, **options: 
         return run_job(workshop, job, splits)
 
 
+@showing_messages(unless_configured=True)
 def score(data: Any = None, /, *, dev: Any = None, test: Any = None, **options: Any) -> Scores:
     """Trains only the teacher, and returns every dynamics metric; or the one metric that `difficulty` names.
 

@@ -14,10 +14,11 @@ from tdcl.data.export import check_output, typed_ids, write_delimited, write_tab
 from tdcl.difficulty.cartography import write_cartography
 from tdcl.errors import UserError
 from tdcl.experiments.sources import open_dynamics
+from tdcl.messages import is_main_process
 from tdcl.options import flag
 from tdcl.runs.folder import read_dynamics
 from tdcl_cli.parsing import Parser, parse_job
-from tdcl_cli.shell import command, is_main_process
+from tdcl_cli.shell import command
 
 log = logging.getLogger("tdcl")
 

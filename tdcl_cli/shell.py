@@ -1,22 +1,15 @@
 """What every command does around its work: messages on standard error, and the exit status."""
 
-import logging
 import os
 import signal
 import sys
+import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any
 
 from tdcl.errors import UserError
-
-log = logging.getLogger("tdcl")
-
-
-def is_main_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"
+from tdcl.messages import is_main_process, log, showing_messages
 
 
 def command(work: Callable[[list[str]], None]) -> Callable[..., int]:
@@ -26,13 +19,16 @@ def command(work: Callable[[list[str]], None]) -> Callable[..., int]:
     def main(argv: Sequence[str] | None = None) -> int:
         if argv is None:  # SIGUSR1 asks for a checkpoint, so outside training it must not kill us
             signal.signal(signal.SIGUSR1, lambda *_: None)
+        os.environ.setdefault("HF_HUB_VERBOSITY", "error")
         try:
-            with _messages():
+            with showing_messages(), warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
                 work(list(sys.argv[1:] if argv is None else argv))
         except UserError as error:
-            # One message for each machine, since a file may be missing on only one.
-            if os.environ.get("LOCAL_RANK", "0") == "0":
-                print(f"error: {error}", file=sys.stderr)
+            if not is_main_process():
+                # Usually the first process has the same message, and torchrun stops us once it has spoken.
+                time.sleep(5)
+            print(f"error: {error}", file=sys.stderr)
             return 2
         except KeyboardInterrupt as stop:
             if is_main_process():
@@ -44,31 +40,3 @@ def command(work: Callable[[list[str]], None]) -> Callable[..., int]:
         return 0
 
     return main
-
-
-class _Handler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # sys.stderr is looked up each time, since the progress bar swaps it to keep lines above itself.
-        print(
-            ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(),
-            file=sys.stderr,
-            flush=True,
-        )
-
-
-@contextmanager
-def _messages() -> Iterator[None]:
-    def show_warning(message: Any, *_: Any, **__: Any) -> None:
-        log.warning("%s", message)
-
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    handler, level = _Handler(), log.level
-    log.addHandler(handler)
-    log.setLevel(logging.INFO if is_main_process() else logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = show_warning
-            yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)

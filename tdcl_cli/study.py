@@ -13,10 +13,11 @@ from typing import Any
 from tdcl.errors import UserError
 from tdcl.experiments.studies import Design, design_study, train_study
 from tdcl.job import Layout
+from tdcl.messages import is_main_process
 from tdcl.options import as_flags, flag
 from tdcl.runs.study import BASELINE
 from tdcl_cli.parsing import Parser, first_pass
-from tdcl_cli.shell import command, is_main_process
+from tdcl_cli.shell import command
 
 log = logging.getLogger("tdcl")
 

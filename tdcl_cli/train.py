@@ -5,9 +5,10 @@ The same command again resumes, or reprints a finished result.
   tdcl-train --task custom --train-file tickets.csv --text-columns body --label-column queue"""
 
 import tdcl
+from tdcl.messages import is_main_process
 from tdcl.reporting.single import run_summary
 from tdcl_cli.parsing import Parser, parse_job
-from tdcl_cli.shell import command, is_main_process
+from tdcl_cli.shell import command
 
 
 @command

@@ -14,7 +14,13 @@ WATCHED = tuple(f"{os.sep}tdcl{os.sep}{part}" for part in ("training", "experime
 # Forked from a server that has done the slow imports once.
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["tdcl.experiments.pipeline", "transformers.models.bert.modeling_bert", "pyarrow.parquet", "torch._dynamo"]
+    [
+        "tdcl.experiments.pipeline",
+        "transformers.models.bert.modeling_bert",
+        "pyarrow.parquet",
+        "pandas",
+        "torch._dynamo",
+    ]
 )
 
 

@@ -34,7 +34,7 @@ _LOADER_SETTINGS = (
 
 
 def use_curriculum(trainer: Any, plan: Plan) -> None:
-    """Makes the trainer follow `plan`, for `len(plan)` steps. The plan's batch size must be the trainer's global one."""
+    """Makes the trainer follow `plan`, for `len(plan)` steps. Their global batch sizes must agree."""
     if (size := _global_batch_size(trainer.args)) != plan.batch_size:
         raise UserError(
             f"The plan's batch size is {plan.batch_size}, but the trainer's is {size} (per device, times "

@@ -40,7 +40,7 @@ def _plain_lines(title: str, total: int) -> Show:
     def show(step: int, status: str) -> None:
         nonlocal last_time
         if step == total or step % -(-total // 5) == 0 or time.monotonic() - last_time > _SECONDS_BETWEEN_LINES:
-            log.info("%s: step %d/%d  %s", title, step, total, status)
+            log.info("%s", f"{title}: step {step}/{total}  {status}".rstrip())
             last_time = time.monotonic()
 
     return show

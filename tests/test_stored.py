@@ -1,0 +1,76 @@
+"""What earlier versions stored must keep opening, whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, snapshot
+from numpy.testing import assert_allclose
+
+import tdcl
+
+OPTIONS = {
+    "task": "demo",
+    "demo_size": 24,
+    "batch_size": 8,
+    "epochs": 3,
+    "lr": 0.01,
+    "precision": "fp32",
+    "model": "model",
+}
+TEACHER = "study/random/seed-1"
+
+
+@pytest.fixture(autouse=True)
+def stored(cli):
+    shutil.copytree(ROOT / "tests/stored/format-1", ".", dirs_exist_ok=True)
+
+
+def test_runs_open(cli):
+    student = tdcl.Run("study/compvar/seed-1")
+    assert (student.results["format"], student.results["total_steps"], len(student.log("dev"))) == (1, 9, 9)
+    assert student.scores["confidence"][0] == pytest.approx(0.36014688485524493)
+    assert_allclose(tdcl.score_dynamics(student.dynamics)["variability"], student.scores["variability"])
+    assert sum(student.predictions("test")["correct"]) == 7
+    assert "29.17" in cli("evaluate", student.path).out
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_scores_open_and_still_fit_their_data(cli, suffix):
+    assert_allclose(tdcl.read_scores(f"scores.{suffix}")["margin"], tdcl.Run(TEACHER).scores["margin"])
+    assert "baseline's best step" in cli("plan", scheduler="comp", scores=f"scores.{suffix}", **OPTIONS).out
+
+
+def test_the_study_is_recognised_as_finished_and_reports_the_same(cli):
+    before, summary = snapshot("study/compvar"), json.loads(Path("study/summary.json").read_text())
+    cli("study", schedulers="compvar", seeds=1, save_dir="study", **OPTIONS)
+    redrawn = json.loads(Path("study/summary.json").read_text())
+    assert snapshot("study/compvar") == before
+    assert all(
+        redrawn["arms"][arm][key] == value for arm in summary["arms"] for key, value in summary["arms"][arm].items()
+    )
+
+
+def test_the_checkpoint_resumes(cli):
+    assert "resuming after step 5" in cli("train", save_dir="stopped", **OPTIONS).err
+    assert_allclose(tdcl.Run("stopped").dynamics.logits, tdcl.Run(TEACHER).dynamics.logits, atol=1e-3)
+
+
+def test_a_newer_format_is_refused(cli):
+    path = Path(TEACHER, "config.json")
+    path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
+    assert "Upgrade tdcl" in cli("score", TEACHER, status=2).err
+
+
+def test_opening_a_run_executes_nothing(cli):
+    Path("plugin.py").write_text("open('ran', 'w')")
+    path = Path(TEACHER, "config.json")
+    config = json.loads(path.read_text())
+    config["options"]["user_dir"] = ["plugin.py"]
+    path.write_text(json.dumps(config))
+    cli("score", TEACHER), cli("evaluate", TEACHER)
+    assert not Path("ran").exists()
+    np.save(Path(TEACHER, "dynamics/epoch-000.npy"), np.array([{"a": "pickle"}]))
+    assert "epoch-000.npy is missing or damaged" in cli("score", TEACHER, status=2).err
