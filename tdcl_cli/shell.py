@@ -1,5 +1,6 @@
 """What every command does around its work: messages on standard error, and the exit status."""
 
+import io
 import os
 import signal
 import sys
@@ -17,8 +18,8 @@ def command(work: Callable[[list[str]], None]) -> Callable[..., int]:
 
     @wraps(work)
     def main(argv: Sequence[str] | None = None) -> int:
-        if argv is None:  # SIGUSR1 asks for a checkpoint, so outside training it must not kill us
-            signal.signal(signal.SIGUSR1, lambda *_: None)
+        if argv is None:
+            _set_up_process()
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
         try:
             with showing_messages(), warnings.catch_warnings():
@@ -40,3 +41,9 @@ def command(work: Callable[[list[str]], None]) -> Callable[..., int]:
         return 0
 
     return main
+
+
+def _set_up_process() -> None:
+    signal.signal(signal.SIGUSR1, lambda *_: None)  # it asks for a checkpoint, so outside training it must not kill
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # results hold users' text, whatever the locale

@@ -71,6 +71,7 @@ SAVED_AS = {
     "excel-hint.csv": "sep=;\n" + delimited(delimiter=";"),
     "empty-rows.csv": delimited([TABLE[0], [], *ROWS[:2], ["", " "], *ROWS[2:], [], []]),
     "header-case.csv": delimited([[" Text ", "LABEL"], *ROWS]),
+    "typed-by-hand.csv": "label, text\n" + "".join(f"{label}, {delimited([[text]])}" for text, label in ROWS),
     "more-columns.csv": delimited([["", label, text, ""] for text, label in TABLE]),
     "no-last-newline.csv": delimited().rstrip("\n"),
     "zipped.csv.gz": gzip.compress(delimited().encode()),
@@ -211,6 +212,12 @@ def test_spellings_of_a_label_are_one_label(load, caplog):
     clean = load("text,label\na,pos\nb,pos\nc,pos\nd,pos\ne,1\nf,1\n").train
     assert (messy.label_names, messy.fingerprint) == (["1", "pos"], clean.fingerprint)
     assert "'Pos' as 'pos'" in caplog.text and "'1.0' as '1'" in caplog.text
+
+
+def test_labels_that_look_alike_stay_apart_with_a_warning(load, caplog):
+    labels = ["top up", "top_up.", "C", "C++", "1", "-1", "caf\u00e9", "cafe\u0301"]
+    assert load("text,label\n" + "".join(f"a,{label}\n" for label in labels)).train.num_outputs == 7
+    assert [message.partition(": ")[2][:30] for message in caplog.messages] == ["the labels 'top up', 'top_up.'"]
 
 
 def test_numeric_labels_sort_as_numbers(load):

@@ -76,6 +76,11 @@ class _Body:
     header: list[str]
     skip: int
 
+    @property
+    def is_spaced(self) -> bool:
+        """Whether the file was typed as `text, label`, so that a space after a separator belongs to no field."""
+        return len(self.header) > 1 and self.header[0][:1] != " " and all(name[:1] == " " for name in self.header[1:])
+
     def lines(self) -> Iterator[str]:
         return islice(self.file.lines(), self.skip, None)
 
@@ -114,7 +119,7 @@ class _Body:
                 yield text
 
         try:
-            for row in csv.reader(feed(), delimiter=self.separator, strict=True):
+            for row in csv.reader(feed(), delimiter=self.separator, strict=True, skipinitialspace=self.is_spaced):
                 yield line, row, physical
                 line, size = line + len(physical), 0
                 physical.clear()

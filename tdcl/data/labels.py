@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from string import ascii_lowercase
@@ -17,7 +18,7 @@ _WHOLE_NUMBER = re.compile(r"(-?\d{1,18})(\.0+)?")
 
 def label_key(label: str) -> str:
     """Labels with the same key are one label: case, surrounding spaces and a trailing `.0` do not count."""
-    key = label.strip().casefold()
+    key = unicodedata.normalize("NFC", label).strip().casefold()
     number = _WHOLE_NUMBER.fullmatch(key)
     return number[1] if number else key
 
@@ -36,9 +37,23 @@ def find_classes(table: Table, column: str) -> list[str]:
         )
     if len(spellings) == 1:
         raise UserError(f"{place} the one label {listing(spellings)}, but training needs two. Check --label-column.")
+    _warn_of_lookalikes(table.source, [found[0] for found in spellings.values()])
     numeric = all(map(_WHOLE_NUMBER.fullmatch, spellings))
     keys = sorted(spellings, key=lambda key: (int(key) if numeric else 0, key))
     return [key if _WHOLE_NUMBER.fullmatch(key) else spellings[key][0].strip() for key in keys]
+
+
+def _warn_of_lookalikes(source: str, labels: list[str]) -> None:
+    """`card arrival` and `card_arrival.` are probably one class, but only the user can say."""
+    groups: dict[str, list[str]] = {}
+    for label in labels:
+        plain = unicodedata.normalize("NFKC", label_key(label)).rstrip(".,;")
+        groups.setdefault(re.sub(r"(?<=\D)[\s_-]+", "", plain), []).append(label)
+    for group in groups.values():
+        if len(group) > 1:
+            log.warning(
+                "%s: the labels %s are separate classes. If they are one, spell them alike.", source, listing(group)
+            )
 
 
 def class_numbers(table: Table, column: str, names: Sequence[str], aliases: Mapping[str, str] = {}) -> list[int]:

@@ -101,7 +101,7 @@ class Table:
         ]
 
     def text(self, cell: Any, row: int, column: str) -> str:
-        place = f"{self.place(row)}: column {column!r}"
+        place = f"{self.place(row)}: column {column.partition('|')[0]!r}"
         if isinstance(cell, list | dict | bytes):
             raise UserError(f"{place} holds {excerpt(cell)}, not text. Name a column or dotted path that holds text.")
         text = as_text(cell)
