@@ -187,11 +187,9 @@ TEXTS = st.text(st.sampled_from("ab ,;\t\"\n'é\x1d"), min_size=1, max_size=8).f
 def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, separator):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_text(delimited([TABLE[0], *rows], delimiter=separator))
-    try:
-        table = read_table(path, WANTED)
-    except UserError:
-        assert any("\n" in text and separator in text for text, _ in rows)  # only then can it be ambiguous
-        return
+    # With a separator and a line break in one text, its lines can pass for rows with stray quotes.
+    ambiguous = any("\n" in text and separator in text for text, _ in rows)
+    table = read_table(path, WANTED, quoting="csv" if ambiguous else "auto")
     assert list(zip(table.texts("text"), table.texts("label"), strict=True)) == rows
 
 

@@ -32,6 +32,8 @@ class RowError(UserError):
 def read_delimited(file: TextFile, wanted: Wanted, quoting: Quoting) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     body = _find_body(file, wanted)
+    if quoting == "csv":
+        return grid.collect(str(file), body.header, body.quoted_rows(trusted=True), wanted)
     if quoting == "auto":
         quoting = body.quoting_of_tabs() if body.separator == "\t" else "csv"
     return grid.collect(str(file), body.header, body.quoted_rows() if quoting == "csv" else body.bare_rows(), wanted)
@@ -92,7 +94,8 @@ class _Body:
             if self._is_row(line, row):
                 yield line, row
 
-    def quoted_rows(self) -> Iterator[tuple[int, list[str]]]:
+    def quoted_rows(self, *, trusted: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """`trusted` means that the user has said that quotes enclose fields."""
         doubtful = []
         for line, row, physical in self._records():
             if len(physical) > 1 and len(self.header) > 1:
@@ -101,7 +104,7 @@ class _Body:
                     doubtful.append((line, apart))
             if self._is_row(line, row):
                 yield line, row
-        if doubtful:
+        if doubtful and not trusted:
             self._refuse_swallowed_rows(doubtful)
 
     def _records(self) -> Iterator[tuple[int, list[str], list[str]]]:
@@ -137,7 +140,9 @@ class _Body:
         for line, apart in doubtful:
             columns = range(len(self.header))
             if self.separator == "\t" or any(all((c, cells[c]) in known for cells in apart) for c in columns):
-                raise self._stray_quote(line, f"would join {len(apart):,} lines that look like separate rows")
+                raise self._stray_quote(
+                    line, f"would join {len(apart):,} lines that look like rows (--quoting csv allows it)"
+                )
 
     def _stray_quote(self, line: int, effect: str) -> RowError:
         remedy = "Write it as two quotes inside a quoted field, or pass --quoting none if quotes are ordinary text."
