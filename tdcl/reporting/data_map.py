@@ -49,8 +49,11 @@ class DataMap:
         figure.colorbar(points, label="correctness (epochs right)", ticks=MaxNLocator(integer=True)).minorticks_off()
         panel.set(xlabel="variability", ylabel="confidence", ylim=(-0.02, 1.02))
         panel.spines[["top", "right"]].set_visible(False)
-        for text, x, y in (("easy", 0.03, 0.94), ("ambiguous", 0.82, 0.5), ("hard", 0.03, 0.04)):
-            panel.text(x, y, text, transform=panel.transAxes, bbox={"fc": "white", "ec": "#bbbbbb", "alpha": 0.85})
+        # The regions are named in widened margins, where no point can lie.
+        width = max(float(self._x.max()), 0.01)
+        panel.set_xlim(-0.13 * width, 1.26 * width)
+        for text, x, y in (("easy", -0.11, 0.96), ("ambiguous", 1.03, 0.5), ("hard", -0.11, 0.02)):
+            panel.text(x * width, y, text, color="#555555", style="italic")
         figure.suptitle(f"{title}\n{self.caption}", parse_math=False, fontsize=11)
         return figure
 

@@ -1,6 +1,7 @@
 """One run's results, beside its baseline's if it has one."""
 
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 
 from tdcl.reporting.tables import TextTable, percent
@@ -28,7 +29,8 @@ def accuracies(results: Mapping[str, Any]) -> dict[str, float | None]:
 
 def describe_run(config: Mapping[str, Any]) -> str:
     options = config["options"]
-    return f"{options['task']}{' (synthetic data)' if config['synthetic'] else ''} with {options['model']}"
+    data = options.get("dataset") or "/".join(PurePath(options.get("train_file") or options["task"]).parts[-2:])
+    return f"{data}{' (synthetic data)' if config['synthetic'] else ''} with {options['model']}"
 
 
 def arm_name(options: Mapping[str, Any]) -> str:
