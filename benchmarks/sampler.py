@@ -21,7 +21,7 @@ def make_scores(size: int) -> dict[str, np.ndarray]:
     """Shaped like a data map: most examples are easy, and those in the middle vary most."""
     confidence = 1 - RNG.random(size) ** 3
     variability = RNG.random(size)
-    variability *= np.sqrt(confidence * (1 - confidence))
+    variability *= np.sqrt(confidence * (1 - confidence)) + 1e-7
     return {"confidence": confidence, "variability": variability}
 
 

@@ -10,6 +10,7 @@ no network: the model is XLM-R base with random weights, and the tokens are rand
 import argparse
 import multiprocessing
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -95,7 +96,8 @@ class Turns:
             torch.cuda.synchronize()
         memory = torch.cuda.max_memory_allocated() if self._on_gpu else peak_bytes()
         self._line.send((time.perf_counter() - self._began, memory))
-        self._line.recv()
+        if not self._line.recv():
+            sys.exit()
         self._began = time.perf_counter()
 
 
@@ -199,7 +201,7 @@ def referee(arguments: argparse.Namespace) -> Iterator[list[str]]:
         line.recv()
 
     def turn(name: str) -> tuple[float, int]:
-        lines[name].send(None)
+        lines[name].send(True)
         return lines[name].recv()
 
     steps: dict[str, list[tuple[float, int]]] = {name: [] for name in lines}
@@ -208,6 +210,11 @@ def referee(arguments: argparse.Namespace) -> Iterator[list[str]]:
             if name != "Trainer fp32" or number < arguments.warmup + arguments.fp32_turns:
                 steps[name].append(turn(name))
     evaluations = [{name: turn(name) for name in ("Trainer bf16", "tdcl")} for _ in range(EVAL_ROUNDS)]
+
+    for line in lines.values():
+        line.send(False)
+    for process in multiprocessing.active_children():
+        process.join()
 
     ours = [time for time, _ in steps["tdcl"][arguments.warmup :]]
     for name, laps in steps.items():

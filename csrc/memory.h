@@ -24,6 +24,12 @@ inline void require(bool condition, const char* message) {
 
 inline int bit_width(uint64_t x) { return x == 0 ? 0 : 64 - __builtin_clzll(x); }
 
+// Without the empty asm, GCC takes a function that only prefetches to have no effect, and drops its calls.
+inline void prefetch(const void* address) {
+  __builtin_prefetch(address);
+  __asm__ __volatile__("");
+}
+
 template <class T>
 struct Span {
   T* data = nullptr;

@@ -78,21 +78,30 @@ class PrefixSampler::Drawer {
         open_(tiers_.size()),
         picks_(count) {}
 
+  // A batch is drawn in three calls, each of which prefetches for the next. A caller with many batches
+  // keeps three under way, so that no call waits for memory.
+  void start(size_t pool, uint64_t key) {
+    require(count_ <= pool && pool <= sampler_.size_, "a pool must hold the batch and fit the ranking");
+    stream_ = Stream(key);
+    if (count_ > 0) open_prefix(pool);
+    choose_points(count_);
+  }
+
+  void look_up() {
+    for (size_t i = 0; i < chunk_; ++i) tiers_[chosen_[i]].prefetch_entry(points_[i]);
+  }
+
   // Independent draws with the repeats thrown away are distributed as draws without replacement.
   // They are fast until repeats dominate; then the rest is drawn from the remaining mass directly.
-  void draw(size_t pool, uint64_t key, int64_t* out) {
-    require(count_ <= pool && pool <= sampler_.size_, "a pool must hold the batch and fit the ranking");
-    if (count_ == 0) return;
-    open_prefix(pool);
+  void finish(int64_t* out) {
     std::fill(slots_.begin(), slots_.end(), kEmpty);
-    Stream stream(key);
-    size_t taken = 0;
-    for (size_t tries = 0; taken < count_ && tries < 4 * count_;) {
-      const size_t chunk = std::min(kChunk, count_ - taken);
-      taken = draw_independently(chunk, stream, taken, out);
-      tries += chunk;
+    size_t taken = take_new_rows(0, out);
+    for (size_t tries = chunk_; taken < count_ && tries < 4 * count_; tries += chunk_) {
+      choose_points(count_ - taken);
+      look_up();
+      taken = take_new_rows(taken, out);
     }
-    if (taken < count_) draw_from_remainder(stream, taken, out);
+    if (taken < count_) draw_from_remainder(taken, out);
   }
 
  private:
@@ -149,33 +158,36 @@ class PrefixSampler::Drawer {
     return true;
   }
 
-  size_t draw_independently(size_t chunk, Stream& stream, size_t taken, int64_t* out) {
-    std::array<uint32_t, kChunk> tiers;
-    std::array<uint64_t, kChunk> points;
+  void choose_points(size_t wanted) {
+    const size_t chunk = chunk_ = std::min(kChunk, wanted);
+    Stream stream = stream_;  // a local copy stays in registers
     for (size_t i = 0; i < chunk; ++i) {
-      tiers[i] = choose_tier(stream);
-      points[i] = stream.below(open_[tiers[i]].mass);
-      tiers_[tiers[i]].prefetch_cell(points[i]);
+      const uint32_t tier = chosen_[i] = choose_tier(stream);
+      tiers_[tier].prefetch_cell(points_[i] = stream.below(open_[tier].mass));
     }
-    for (size_t i = 0; i < chunk; ++i) tiers_[tiers[i]].prefetch_entry(points[i]);
-    for (size_t i = 0; i < chunk; ++i) {
-      const size_t index = tiers_[tiers[i]].find(points[i]);
-      const uint32_t row = tiers_[tiers[i]].row(index);
+    stream_ = stream;
+  }
+
+  size_t take_new_rows(size_t taken, int64_t* out) {
+    for (size_t i = 0, chunk = chunk_; i < chunk; ++i) {
+      const Tier& tier = tiers_[chosen_[i]];
+      const size_t index = tier.find(points_[i]);
+      const uint32_t row = tier.row(index);
       if (!is_new(row)) continue;
-      picks_[taken] = {tiers[i], static_cast<uint32_t>(index)};
+      picks_[taken] = {chosen_[i], static_cast<uint32_t>(index)};
       out[taken++] = row;
     }
     return taken;
   }
 
-  void draw_from_remainder(Stream& stream, size_t taken, int64_t* out) {
+  void draw_from_remainder(size_t taken, int64_t* out) {
     std::vector<Remainder> rest;
     for (size_t t = 0; t < tiers_.size(); ++t) rest.emplace_back(tiers_[t], open_[t].count);
     for (size_t i = 0; i < taken; ++i) open_[picks_[i].tier].mass -= rest[picks_[i].tier].remove(picks_[i].index);
     for (; taken < count_; ++taken) {
       weigh_tiers();
-      const uint32_t tier = choose_tier(stream);
-      const size_t index = rest[tier].find(stream.below(open_[tier].mass));
+      const uint32_t tier = choose_tier(stream_);
+      const size_t index = rest[tier].find(stream_.below(open_[tier].mass));
       open_[tier].mass -= rest[tier].remove(index);
       out[taken] = tiers_[tier].row(index);
     }
@@ -190,6 +202,10 @@ class PrefixSampler::Drawer {
   std::vector<Pick> picks_;
   size_t first_ = 0;  // the heaviest and lightest tiers that a draw may use
   size_t last_ = 0;
+  Stream stream_{0};
+  size_t chunk_ = 0;  // how many points are in flight
+  std::array<uint32_t, kChunk> chosen_{};
+  std::array<uint64_t, kChunk> points_{};
 };
 
 void check_distinct_rows(Span<const int64_t> rows, size_t bound) {
@@ -272,7 +288,10 @@ PrefixSampler::PrefixSampler(Span<const int64_t> ranking, Span<const double> wei
 }
 
 void PrefixSampler::draw(size_t pool, uint64_t key, Span<int64_t> out) const {
-  Drawer(*this, out.size).draw(pool, key, out.data);
+  Drawer drawer(*this, out.size);
+  drawer.start(pool, key);
+  drawer.look_up();
+  drawer.finish(out.data);
 }
 
 void PrefixSampler::draw_many(Span<const int64_t> pools, uint64_t key, uint64_t first_step, size_t threads,
@@ -282,9 +301,12 @@ void PrefixSampler::draw_many(Span<const int64_t> pools, uint64_t key, uint64_t 
   // Later pools are larger and slower, so threads take short runs of steps in turn.
   const size_t run = std::max<size_t>(1, (1 << 15) / std::max<size_t>(1, count));
   parallel_for((pools.size + run - 1) / run, thread_count(threads, out.size), [&](size_t job) {
-    Drawer drawer(*this, count);
-    for (size_t i = job * run; i < std::min(pools.size, (job + 1) * run); ++i) {
-      drawer.draw(static_cast<size_t>(pools[i]), subkey(key, first_step + i), out.data + i * count);
+    std::vector<Drawer> drawers(3, Drawer(*this, count));
+    const size_t begin = job * run, end = std::min(pools.size, begin + run);
+    for (size_t i = begin; i < end + 2; ++i) {
+      if (i < end) drawers[i % 3].start(static_cast<size_t>(pools[i]), subkey(key, first_step + i));
+      if (i > begin && i <= end) drawers[(i - 1) % 3].look_up();
+      if (i > begin + 1) drawers[(i - 2) % 3].finish(out.data + (i - 2) * count);
     }
   });
 }

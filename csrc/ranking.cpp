@@ -158,7 +158,7 @@ void shuffle(Span<int64_t> rows, uint64_t key) {
     const size_t count = std::min(kChunk, rows.size - begin);
     for (size_t i = 0; i < count; ++i) {
       partners[i] = stream.below(begin + i + 1);
-      __builtin_prefetch(&rows[partners[i]], 1);
+      prefetch(&rows[partners[i]]);
     }
     for (size_t i = 0; i < count; ++i) std::swap(rows[begin + i], rows[partners[i]]);
   }

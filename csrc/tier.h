@@ -49,14 +49,14 @@ class Tier {
   // Finding a point misses the cache twice. Callers overlap the misses of many points by running
   // each of these three stages on all of them in turn.
   void prefetch_cell(uint64_t point) const {
-    __builtin_prefetch(uniform_ ? &rows_[point] : &guide_[point >> cell_bits_]);
+    prefetch(uniform_ ? &rows_[point] : &guide_[point >> cell_bits_]);
   }
 
   void prefetch_entry(uint64_t point) const {
     if (uniform_) return;
     const Entry* first = &entries_[guide_[point >> cell_bits_]];
-    __builtin_prefetch(first);
-    __builtin_prefetch(reinterpret_cast<const char*>(first) + 2 * sizeof(Entry) - 1);
+    prefetch(first);
+    prefetch(reinterpret_cast<const char*>(first) + 2 * sizeof(Entry) - 1);
   }
 
   size_t find(uint64_t point) const {

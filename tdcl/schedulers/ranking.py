@@ -1,5 +1,7 @@
 """Which examples take part, and in what order they are introduced."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,8 +32,10 @@ def arranged(rows: Rows, columns: ScoreColumns, options: CurriculumOptions, seed
     return rows[::-1].copy() if options.order == "hard-first" else rows
 
 
-def sizes_by_value(values: NDArray[np.float64], *, descending: bool) -> Rows:
-    sizes = np.unique(values, return_counts=True)[1]
+def sizes_by_value(values: NDArray[Any], *, descending: bool) -> Rows:
+    is_small_count = values.dtype.kind == "i" and values.min() >= 0 and values.max() < 1 << 16
+    sizes = np.bincount(values) if is_small_count else np.unique(values, return_counts=True)[1]  # the first is faster
+    sizes = sizes[sizes > 0]
     return sizes[::-1] if descending else sizes
 
 
