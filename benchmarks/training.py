@@ -102,7 +102,7 @@ class Turns:
 
 
 def run_tdcl(arguments: argparse.Namespace, turns: Turns, rounds: int) -> None:
-    (train, test), hardware = load_data(arguments), Hardware.choose(arguments.device, "bf16")
+    (train, test), hardware = load_data(arguments), Hardware.choose(arguments.device, arguments.precision)
     network = make_network(load_model(arguments), train.tokens.ids, multiple_choice=False, fast=True)
     updater = Updater(network.to(hardware.device).train(), train, TrainingOptions(), hardware, World())
     _best = [weight.detach().to("cpu", copy=True) for weight in network.parameters()]  # a real run holds these
@@ -193,7 +193,8 @@ def contend(name: str, arguments: argparse.Namespace, line: Any) -> None:
 
 def referee(arguments: argparse.Namespace) -> Iterator[list[str]]:
     context, lines = multiprocessing.get_context("spawn"), {}
-    for name in ["Trainer bf16", "tdcl", *(["Trainer fp32"] if arguments.fp32_turns else [])]:
+    rival = f"Trainer {arguments.precision}"
+    for name in dict.fromkeys([rival, "tdcl", *(["Trainer fp32"] if arguments.fp32_turns else [])]):
         lines[name], theirs = context.Pipe()
         context.Process(target=contend, args=(name, arguments, theirs), daemon=True).start()
         theirs.close()
@@ -207,9 +208,9 @@ def referee(arguments: argparse.Namespace) -> Iterator[list[str]]:
     steps: dict[str, list[tuple[float, int]]] = {name: [] for name in lines}
     for number in range(arguments.warmup + arguments.turns):
         for name in lines:
-            if name != "Trainer fp32" or number < arguments.warmup + arguments.fp32_turns:
+            if name in (rival, "tdcl") or number < arguments.warmup + arguments.fp32_turns:
                 steps[name].append(turn(name))
-    evaluations = [{name: turn(name) for name in ("Trainer bf16", "tdcl")} for _ in range(EVAL_ROUNDS)]
+    evaluations = [{name: turn(name) for name in (rival, "tdcl")} for _ in range(EVAL_ROUNDS)]
 
     for line in lines.values():
         line.send(False)
@@ -236,6 +237,7 @@ def main() -> None:
     parser.add_argument("--data", help="a folder with XNLI")
     parser.add_argument("--model", default="FacebookAI/xlm-roberta-base", help="used with --data")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--precision", choices=["bf16", "fp32"], default="bf16", help="of tdcl and its rival")
     parser.add_argument("--warmup", type=int, default=2, help="turns that are not counted")
     parser.add_argument("--turns", type=int, default=10)
     parser.add_argument("--fp32-turns", type=int, default=2, help="counted turns of Trainer in fp32; 0 leaves it out")

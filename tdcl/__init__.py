@@ -7,6 +7,7 @@ from tdcl.difficulty import Difficulty, register_difficulty, score_dynamics
 from tdcl.difficulty.dynamics import Dynamics
 from tdcl.difficulty.score_files import read_scores, write_scores
 from tdcl.difficulty.scores import Scores
+from tdcl.difficulty.suspects import find_suspects
 from tdcl.errors import CurriculumWarning, UserError
 from tdcl.options import option
 from tdcl.plugins import load_plugins
@@ -36,6 +37,7 @@ __all__ = [
     "Task",
     "UserError",
     "__version__",
+    "find_suspects",
     "load_plugins",
     "make_plan",
     "option",

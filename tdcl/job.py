@@ -12,6 +12,7 @@ from tdcl.options import Option, build, flag, options_of, values_of
 from tdcl.plugins import load_plugins
 from tdcl.registry import defined_in
 from tdcl.schedulers import SCHEDULERS, Scheduler
+from tdcl.schedulers.auto import AUTO
 from tdcl.schedulers.planning import columns_needed, difficulty_for
 from tdcl.settings import CurriculumOptions, DataOptions, RuntimeOptions, TeacherOptions, TrainingOptions
 from tdcl.tasks import TASKS, Task
@@ -33,8 +34,9 @@ class Layout:
         defaults = task.defaults if task else {}
         scheduler = SCHEDULERS.find(given.get("scheduler") or DEFAULT_SCHEDULER)
         difficulty = given.get("difficulty") or defaults.get("difficulty") or scheduler.difficulty
-        # With --scores, the difficulty may be any column of the file.
-        is_column = difficulty not in DIFFICULTIES and (difficulty is None or given.get("scores"))
+        # With score files, the difficulty may be any of their columns.
+        has_files = given.get("scores") or given.get("compare")
+        is_column = difficulty not in DIFFICULTIES and (difficulty is None or has_files)
         metric = None if is_column else DIFFICULTIES.find(str(difficulty))
         groups = {
             **({f"task {task.name}": task.Config} if task else {}),
@@ -107,7 +109,7 @@ class Job:
         teaching = self.teaching
         if teaching.teacher and teaching.scores:
             raise UserError("--teacher and --scores both supply the scores. Give one of them.")
-        unused = ["teacher_model", "teacher_lr"] if teaching.teacher or teaching.scores else []
+        unused = ["teacher_probe", "teacher_model", "teacher_lr"] if teaching.teacher or teaching.scores else []
         for name in [*unused, *(["teacher_epochs"] if teaching.scores else [])]:
             if getattr(teaching, name) is not None:
                 raise UserError(
@@ -132,7 +134,16 @@ class Job:
 
     @property
     def _about_scores(self) -> list[str]:
+        return [name for name in self._about_order if name != "stratify"]
+
+    @property
+    def _about_order(self) -> list[str]:
         return [*values_of(self.curriculum), *values_of(self.teaching)]
+
+    @property
+    def probes(self) -> bool:
+        """Whether the teacher is a probe, as auto's is unless some flag describes another."""
+        return bool(self.teaching.teacher_probe) or (self.scheduler.name == AUTO and self.teaching == TeacherOptions())
 
     def metric(self, name: str) -> Difficulty:
         kind = DIFFICULTIES.find(name)
@@ -172,7 +183,7 @@ class Job:
 
     def in_random_order(self, **changes: Any) -> "Job":
         """The same training, with no curriculum and no teacher."""
-        kept = {name: value for name, value in self.given.items() if name not in self._about_scores}
+        kept = {name: value for name, value in self.given.items() if name not in self._about_order}
         return Job.create(applicable({**kept, "scheduler": "random", **changes}))
 
 

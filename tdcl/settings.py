@@ -31,10 +31,12 @@ class CurriculumOptions:
     )
     drop_hardest: float = option(0.0, "leave out this share of each class, hardest first", at_least=0, below=1)
     keep_ambiguous: float = option(1.0, "keep this share of each class, most variable first", above=0, at_most=1)
+    drop_suspects: bool = option(False, "leave out examples whose label is probably wrong")
+    stratify: bool = option(False, "spread each class evenly over every epoch and stage")
 
     @property
     def prunes(self) -> bool:
-        return self.drop_hardest > 0 or self.keep_ambiguous < 1
+        return self.drop_hardest > 0 or self.keep_ambiguous < 1 or self.drop_suspects
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,7 @@ class TeacherOptions:
     scores: tuple[str, ...] = option(
         (), "take the scores from these files, averaged", metavar="FILE", affects_result=False
     )
+    teacher_probe: bool | None = option(None, "teach with linear heads on the frozen model; auto's default")
     teacher_model: str | None = option(None, "the teacher's model, if not the student's", metavar="NAME")
     teacher_epochs: int | None = option(None, "stop the teacher after this many epochs", at_least=1)
     teacher_lr: float | None = option(None, "the teacher's learning rate, if not the student's", above=0)

@@ -20,6 +20,7 @@ from tdcl.errors import CurriculumWarning
 from tdcl.job import Job
 from tdcl.options import build
 from tdcl.schedulers import SCHEDULERS
+from tdcl.schedulers.auto import EVIDENCE
 from tdcl.schedulers.planning import make_plan
 from tdcl.tasks.base import load_splits
 
@@ -34,7 +35,9 @@ def _require(condition: object, rule: str) -> None:
 def check_scheduler(name: str, **options: Any) -> None:
     """Checks that the plan is a pure function with valid batches, on ordinary and on awkward scores."""
     kind = SCHEDULERS.find(name)
-    columns = {"confidence", "variability", kind.difficulty, kind.weights, options.get("difficulty")} - {None}
+    columns = {"confidence", "variability", kind.difficulty, kind.weights, options.get("difficulty"), *EVIDENCE} - {
+        None
+    }
     rng = np.random.default_rng(0)
     for size, tied in ((200, False), (200, True), (5, False), (1, False)):
         scores = {column: np.ones(size) if tied else rng.integers(0, 6, size) for column in sorted(map(str, columns))}

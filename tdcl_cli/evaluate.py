@@ -12,11 +12,13 @@ from tdcl.errors import UserError
 from tdcl.experiments.assessment import assess, options_for, task_for
 from tdcl.job import Layout
 from tdcl.reporting.single import evaluation_summary
-from tdcl.runs.folder import Run
+from tdcl.runs.folder import Run, check_has_model
 from tdcl_cli.parsing import Parser, first_pass
 from tdcl_cli.shell import command
 
 log = logging.getLogger("tdcl")
+
+_RUN_MARKS = ("log.jsonl", "dynamics/meta.json")  # a model's folder has a config.json too
 
 
 @command
@@ -26,7 +28,9 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--split", nargs="+", metavar="NAME", help="train, dev or test splits (default: the tests)")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="predictions: .csv, .tsv, .jsonl or .parquet")
     # The run decides which flags exist, so it must be found before they are parsed.
-    run = next((Run(word) for word in argv if Path(word, "log.jsonl").is_file()), None)
+    run = next((Run(word) for word in argv if any(Path(word, name).exists() for name in _RUN_MARKS)), None)
+    if run:
+        check_has_model(run)
     task = task_for(run, first_pass(argv))
     layout = Layout.of({"task": task})
     parser.add_job_flags(

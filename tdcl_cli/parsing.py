@@ -88,7 +88,7 @@ def first_pass(argv: Sequence[str]) -> dict[str, Any]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     for name in ("--task", "--scheduler", "--difficulty"):
         parser.add_argument(name, nargs="?")
-    for name in ("--user-dir", "--scores", "--schedulers", "--test-file"):
+    for name in ("--user-dir", "--scores", "--compare", "--schedulers", "--test-file"):
         parser.add_argument(name, nargs="*", action="extend")
     chosen = {name: value for name, value in vars(parser.parse_known_args(argv)[0]).items() if value}
     load_plugins(chosen.get("user_dir", ()))

@@ -13,9 +13,10 @@ from tdcl.data.export import check_output, typed_ids, write_table
 from tdcl.difficulty.scores import Scores
 from tdcl.errors import UserError
 from tdcl.experiments import teachers
+from tdcl.experiments.cautions import cautions
 from tdcl.experiments.planning import plan_job
-from tdcl.experiments.records import baseline_results
 from tdcl.job import Job
+from tdcl.messages import log
 from tdcl.reporting.exposure import describe_plan
 from tdcl.tasks.base import load_splits
 from tdcl_cli.parsing import Parser, parse_job
@@ -32,10 +33,13 @@ def main(argv: list[str]) -> None:
     job = Job.create(options)
     splits = load_splits(job.task, job.data)
     scores = _scores(job, splits) if job.columns else None
-    plan, sentence = plan_job(job, len(splits.train), scores, baseline_results(job, splits, scores) if scores else None)
+    planned = plan_job(job, splits, scores)
+    plan = planned.plan
     task = job.task.name + (" (synthetic data)" if job.task.synthetic else "")
-    print(f"{job.scheduler.name} on {len(splits.train):,} examples of {task}. {sentence}\n")
+    print(f"{job.scheduler.name} on {len(splits.train):,} examples of {task}. {planned.description}\n")
     print(describe_plan(plan, splits.train))
+    for caution in cautions(planned.job, plan, scores, splits.train) if scores else []:
+        log.warning(caution)
     if output:
         rows, offsets = plan.batches(0, len(plan))
         ids = np.array(typed_ids(splits.train.ids), dtype=object)

@@ -2,58 +2,116 @@
 
 tdcl-score runs/my-run -o scores.csv
 tdcl-score runs/my-run --per-epoch -o epochs.parquet
+tdcl-score runs/my-run --suspects -o suspects.csv
+tdcl-score --compare small.csv large.csv
 tdcl-score --task demo --difficulty cross-review -o scores.csv"""
 
 import logging
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import tdcl
 from tdcl.data.export import check_output, typed_ids, write_delimited, write_table
 from tdcl.difficulty.cartography import write_cartography
+from tdcl.difficulty.suspects import Suspects
 from tdcl.errors import UserError
 from tdcl.experiments.sources import open_dynamics
 from tdcl.messages import is_main_process
-from tdcl.options import flag
+from tdcl.options import flag, values_of
+from tdcl.reporting.agreement import agreement_table
 from tdcl.runs.folder import read_dynamics
+from tdcl.settings import TeacherOptions
 from tdcl_cli.parsing import Parser, parse_job
 from tdcl_cli.shell import command
 
 log = logging.getLogger("tdcl")
 
+_ESTIMATED = object()  # --suspects with no number
+
 
 @command
 def main(argv: list[str]) -> None:
-    parser = Parser("tdcl-score", __doc__, "%(prog)s (PATH | --task NAME [options]) [-o FILE]")
-    parser.add_argument("path", nargs="?", type=Path, metavar="PATH", help="a run, or a folder of training dynamics")
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help=".csv, .tsv, .jsonl or .parquet; else CSV on standard output"
-    )
-    parser.add_argument("--per-epoch", action="store_true", help="write id, epoch, gold_probability, correct instead")
-    parser.add_argument("--cartography", type=Path, metavar="DIR", help="export the logits to DIR/training_dynamics")
-    parser.add_argument("--allow-unfinished", action="store_true", help="use the epochs that a stopped run has so far")
-    options = parse_job(parser, argv)
-    path, output, per_epoch, export, allow_unfinished = map(
-        options.pop, ("path", "output", "per_epoch", "cartography", "allow_unfinished")
-    )
+    options = parse_job(_parser(), argv)
+    names = ("path", "output", "per_epoch", "suspects", "compare", "cartography", "allow_unfinished")
+    path, output, per_epoch, suspects, compared, export, allow_unfinished = map(options.pop, names)
+    if compared:
+        if path or output or export:
+            raise UserError("--compare takes all its files after it, and prints a table. Drop the other arguments.")
+        print(_compare(compared, options, allow_unfinished))
+        return
     if output:
         check_output(output)
-    dynamics, scores = _read(path, options, allow_unfinished) if path else _train(options, bool(per_epoch or export))
+    if suspects is not None and not path and not options.keys() & values_of(TeacherOptions()):
+        options["teacher_probe"] = True
+    needs_dynamics = bool(per_epoch or export) or suspects is not None
+    dynamics, scores = _read(path, options, allow_unfinished) if path else _train(options, needs_dynamics)
     if not is_main_process():
         return
     if dynamics and export:
         log.info("Wrote %d epochs to %s", dynamics.num_epochs, write_cartography(dynamics, export))
-    table = dynamics.per_epoch_table() if dynamics and per_epoch else dict(scores) | {"id": typed_ids(scores.ids)}
+    other_table = None
+    if dynamics and per_epoch:
+        other_table = dynamics.per_epoch_table()
+    elif dynamics and suspects is not None:
+        other_table = _suspects(dynamics, None if suspects is _ESTIMATED else suspects)
+    table = other_table or dict(scores) | {"id": typed_ids(scores.ids)}
     if output:
-        if per_epoch:
+        if other_table:
             write_table(output, table)
         else:
             tdcl.write_scores(scores, output)
         epochs = f", from {dynamics.num_epochs} epochs," if dynamics else ""
         log.info("Wrote %s rows of %s%s to %s", f"{len(table['id']):,}", ", ".join(table), epochs, output)
-    elif per_epoch or not export:
+    elif other_table or not export:
         write_delimited(sys.stdout, table)
+
+
+def _parser() -> Parser:
+    parser = Parser("tdcl-score", __doc__, "%(prog)s (PATH | --task NAME [options] | --compare FILE...) [-o FILE]")
+    parser.add_argument("path", nargs="?", type=Path, metavar="PATH", help="a run, or a folder of training dynamics")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help=".csv, .tsv, .jsonl or .parquet; else CSV on standard output"
+    )
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--per-epoch", action="store_true", help="write id, epoch, gold_probability, correct instead")
+    instead.add_argument(
+        "--suspects",
+        nargs="?",
+        const=_ESTIMATED,
+        type=int,
+        metavar="K",
+        help="list the K examples most likely to be mislabelled; with no K, estimate how many are",
+    )
+    instead.add_argument(
+        "--compare", nargs="+", type=Path, metavar="FILE", help="show how well score files or runs agree"
+    )
+    parser.add_argument("--cartography", type=Path, metavar="DIR", help="export the logits to DIR/training_dynamics")
+    parser.add_argument("--allow-unfinished", action="store_true", help="use the epochs that a stopped run has so far")
+    return parser
+
+
+def _suspects(dynamics: tdcl.Dynamics, count: int | None) -> dict[str, Any]:
+    suspects = Suspects(dynamics)
+    table = suspects.table(count)
+    log.log(logging.WARNING if suspects.estimate is None else logging.INFO, suspects.sentence())
+    return table
+
+
+def _compare(paths: list[Path], options: dict[str, Any], allow_unfinished: bool) -> str:
+    if len(paths) < 2:
+        raise UserError("--compare needs at least two score files or runs. Name another.")
+    for name in options.keys() - {"user_dir", "difficulty", "easy", "encoding"}:
+        raise UserError(f"{flag(name)} has no meaning with --compare. Drop it.")
+    metric, encoding = options.get("difficulty"), options.get("encoding", "utf-8")
+    tables = [
+        replace(open_dynamics(path, allow_unfinished=allow_unfinished)[1], source=str(path))
+        if path.is_dir()
+        else tdcl.read_scores(path, required=[metric] if metric else [], encoding=encoding)
+        for path in paths
+    ]
+    return agreement_table(tables, metric, options.get("easy")).text()
 
 
 def _read(path: Path, options: dict[str, Any], allow_unfinished: bool) -> tuple[tdcl.Dynamics, tdcl.Scores]:
@@ -71,7 +129,9 @@ def _train(options: dict[str, Any], need_dynamics: bool) -> tuple[tdcl.Dynamics 
     if not need_dynamics:
         return None, scores
     if "epochs" not in (scores.teacher or {}) or "scores" in options:
-        raise UserError("--per-epoch and --cartography need a teacher's dynamics. Drop --difficulty and --scores.")
+        raise UserError(
+            "--per-epoch, --suspects and --cartography need a teacher's dynamics. Drop --difficulty and --scores."
+        )
     return read_dynamics(tdcl.Run(scores.source), epochs=options.get("teacher_epochs")), scores
 
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tdcl.errors import UserError
+from tdcl.experiments.controls import design_with_controls
 from tdcl.experiments.studies import Design, design_study, train_study
 from tdcl.job import Layout
 from tdcl.messages import is_main_process
@@ -37,19 +38,28 @@ def main(argv: list[str]) -> None:
         choices=["all", "teachers", "students"],
         help="print one tdcl-train command per run, and train nothing; the teachers must finish first",
     )
+    parser.add_argument(
+        "--controls",
+        action="store_true",
+        help="add each arm in random and in hard-first order, and random with a budget as short as the arm needed",
+    )
     shared = first_pass(argv)
     typed = shared.pop("schedulers", _DEFAULT_ARMS)
     arms = {arm: _parse_arm(arm, shared) for arm in typed}
     layouts = [Layout.of(shared | options) for options in arms.values()]
     parser.add_job_flags(layouts, skip=["scheduler", "seed"])
     common = parser.parse(argv)
-    _, seeds, printing = map(common.pop, ("schedulers", "seeds", "print_commands"))
+    _, seeds, printing, controls = map(common.pop, ("schedulers", "seeds", "print_commands", "controls"))
 
-    design = design_study(common, arms, seeds)
+    designer = design_with_controls if controls else design_study
+    design = designer(common, arms, seeds)
     if printing:
         _print_commands(design, printing)
         return
     train_study(design)
+    # A short control's budget is known only once its arm has trained.
+    if controls and len((design_now := designer(common, arms, seeds)).entries) > len(design.entries):
+        train_study(design_now)
     if is_main_process():
         from tdcl.reporting.report import write_report
 

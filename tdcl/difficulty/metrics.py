@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from tdcl.data.tokens import Tokens
 from tdcl.difficulty.base import Difficulty, register_difficulty
 from tdcl.difficulty.dynamics import Dynamics, Floats, softmax
+from tdcl.difficulty.label_noise import LabelNoise
 from tdcl.options import option
 from tdcl.sampling import Rows
 
@@ -98,6 +99,16 @@ class Forgetting(Difficulty):
             forgotten += was_right & (correct == 0)
             was_right = np.where(np.isnan(correct), was_right, correct == 1)
         return _count(np.where((dynamics.correct == 1).any(axis=0), forgotten, dynamics.num_epochs), dynamics)
+
+
+@register_difficulty("suspicion")
+class Suspicion(Difficulty):
+    """Probability that the label is wrong; zero throughout unless the teacher shows that some are."""
+
+    easy = "low"
+
+    def score(self, dynamics: Dynamics) -> ArrayLike:
+        return LabelNoise(dynamics).suspicion
 
 
 @register_difficulty("cross-review")

@@ -54,6 +54,13 @@ class Scores(Mapping[str, NDArray[Any]]):
     def __len__(self) -> int:
         return 1 + (self.labels is not None) + len(self.metrics)
 
+    @property
+    def teacher_accuracy(self) -> float | None:
+        """On the training examples, over the teacher's epochs, if the table tells."""
+        if "correctness" not in self.metrics or "correctness" not in self.levels:
+            return None
+        return float(np.nanmean(self["correctness"])) / max(1, self.levels["correctness"] - 1)
+
     def with_column(self, name: str, values: NDArray[Any], *, easy: str, levels: int | None = None) -> "Scores":
         return replace(
             self,

@@ -13,8 +13,10 @@ from tdcl.data.summary import describe
 from tdcl.difficulty.score_files import write_scores
 from tdcl.difficulty.scores import Scores
 from tdcl.experiments import teachers
+from tdcl.experiments.cautions import cautions
 from tdcl.experiments.fitting import fit
 from tdcl.experiments.planning import plan_job
+from tdcl.experiments.probing import probe_config, run_probe
 from tdcl.experiments.records import baseline_results, config_hash, run_config, run_folder
 from tdcl.experiments.workshop import Workshop
 from tdcl.job import Job
@@ -41,7 +43,7 @@ def run_job(workshop: Workshop, job: Job, splits: Splits) -> Run:
         return run
     if given is not None and set(job.columns) <= given.metrics.keys():
         with warnings.catch_warnings(action="ignore"):
-            plan_job(job, len(splits.train), given, None)  # bad scores must fail before the folder is touched
+            plan_job(job, splits, given)  # bad scores must fail before the folder is touched
     if ignored := job.ignored:
         log.warning(
             "--scheduler %s uses no scores, so it ignores %s", job.scheduler.name, ", ".join(map(flag, ignored))
@@ -61,7 +63,7 @@ def score_job(workshop: Workshop, job: Job, splits: Splits, columns: Sequence[st
     check_job(workshop, job, splits, columns)
 
     def train(teacher: Job, data: Splits, name: str) -> Run:
-        home = run_folder(teacher, run_config(teacher, data if name == "teacher" else splits))
+        home = run_folder(teacher, _teacher_config(teacher, data if name == "teacher" else splits))
         return _train_teacher(workshop, teacher, data, home if name == "teacher" else home / name, name)
 
     return teachers.complete_scores(workshop, job, splits, columns, given, train)
@@ -93,16 +95,23 @@ def _holding(
 
 def _train_in_random_order(workshop: Workshop, job: Job, splits: Splits, run: Run, title: str) -> None:
     if not workshop.world.on_main(lambda: run.finished):
-        fit(workshop, job, splits, plan_job(job, len(splits.train), None, None)[0], run.path, title, None)
+        fit(workshop, job, splits, plan_job(job, splits, None).plan, run.path, title, None)
     workshop.world.on_main(lambda: remove(run.path / "checkpoint"))
 
 
+def _teacher_config(job: Job, splits: Splits) -> dict[str, Any]:
+    return probe_config(job, splits) if job.probes else run_config(job, splits)
+
+
 def _train_teacher(workshop: Workshop, job: Job, splits: Splits, folder: Path, name: str) -> Run:
-    config, shared = run_config(job, splits), job.runtime.teachers_dir
+    config, shared = _teacher_config(job, splits), job.runtime.teachers_dir
     run = Run(Path(shared, config_hash(config)) if shared else folder)
     job = job.changed(save_dir=str(run.path))
-    with _holding(workshop, job, run.path, run_config(job, splits), wait=bool(shared)):
-        _train_in_random_order(workshop, job, splits, run, name.replace("shards/", "shard teacher "))
+    with _holding(workshop, job, run.path, _teacher_config(job, splits), wait=bool(shared)):
+        if not job.probes:
+            _train_in_random_order(workshop, job, splits, run, name.replace("shards/", "shard teacher "))
+        elif not workshop.world.on_main(lambda: run.finished):
+            workshop.world.on_main(lambda: run_probe(workshop, job, splits, run.path))
     return run
 
 
@@ -126,9 +135,11 @@ def _train_student(workshop: Workshop, job: Job, splits: Splits, given: Scores |
         made = teachers.complete_scores(workshop, job, splits, job.columns, given, train)
         world.on_main(lambda: store(made))
     scores = run.scores.matched_to(splits.train)
-    baseline = baseline_results(job, splits, scores)
-    plan, sentence = plan_job(job, len(splits.train), scores, baseline)
-    log.info(sentence)
-    world.on_main(lambda: amend(run.path, curriculum_steps=plan.curriculum_steps))
-    teacher = {"seconds": (scores.teacher or {}).get("seconds", 0.0), "baseline": baseline}
-    fit(workshop, job, splits, plan, run.path, "student", teacher)
+    # Likewise auto's recipe, which a later version might choose otherwise.
+    planned = plan_job(job, splits, scores, world.on_main(lambda: run.config.get("recipe")))
+    log.info(planned.description)
+    for caution in cautions(planned.job, planned.plan, scores, splits.train):
+        log.warning(caution)
+    world.on_main(lambda: amend(run.path, curriculum_steps=planned.plan.curriculum_steps, recipe=planned.recipe))
+    teacher = {"seconds": (scores.teacher or {}).get("seconds", 0.0), "baseline": baseline_results(job, splits, scores)}
+    fit(workshop, job, splits, planned.plan, run.path, "student", teacher)

@@ -1,34 +1,63 @@
-"""Makes a job's plan, and says where its length came from."""
+"""Makes a job's plan, and says how it came about."""
 
-from dataclasses import replace
+import shlex
+from dataclasses import dataclass, replace
 from typing import Any
 
+from tdcl.data.examples import Splits
 from tdcl.difficulty.scores import Scores
+from tdcl.experiments.records import baseline_results
 from tdcl.job import Job
+from tdcl.options import as_flags, values_of
+from tdcl.schedulers.auto import AUTO, choose_recipe
 from tdcl.schedulers.plan import Plan
 from tdcl.schedulers.planning import plan_for
 
 
-def plan_job(job: Job, size: int, scores: Scores | None, baseline: dict[str, Any] | None) -> tuple[Plan, str]:
-    """The plan, and a sentence about its curriculum."""
-    training = job.training
+@dataclass(frozen=True)
+class Planned:
+    """For `auto`, `recipe` has the options that it chose, and `job` is the ordinary job with those."""
+
+    job: Job
+    plan: Plan
+    description: str
+    recipe: dict[str, Any] | None = None
+
+
+def plan_job(job: Job, splits: Splits, scores: Scores | None, recipe: dict[str, Any] | None = None) -> Planned:
+    """`recipe` is what `auto` chose earlier, if it has."""
+    if job.scheduler.name != AUTO:
+        return _plan_ordinary(job, splits, scores)
+    why = ""
+    if recipe is None:
+        chosen = choose_recipe(scores)
+        stated = {name: value for name, value in values_of(job.curriculum).items() if name in job.given}
+        recipe, why = {**chosen.options, **stated}, f" ({'; '.join(chosen.reasons)})"
+        if job.probes and job.changed(**recipe).columns:
+            recipe["teacher_probe"] = True
+    planned = _plan_ordinary(job.changed(**recipe), splits, scores)
+    description = f"auto chose {shlex.join(as_flags(recipe))}{why}.\n{planned.description}"
+    return replace(planned, description=description, recipe=recipe)
+
+
+def _plan_ordinary(job: Job, splits: Splits, scores: Scores | None) -> Planned:
+    training, size = job.training, len(splits.train)
     budget = training.budget(size)
     if steps := job.curriculum.curriculum_steps:
         reason = "as --curriculum-steps says"
-    elif baseline:
-        steps, reason = (
-            -(-9 * baseline["best_step"] // 10),
-            f"90% of the baseline's best step, {baseline['best_step']:,}",
-        )
+    elif scores and (baseline := baseline_results(job, splits, scores)):
+        steps = -(-9 * baseline["best_step"] // 10)
+        reason = f"90% of the baseline's best step, {baseline['best_step']:,}"
     else:
         steps, reason = -(-budget // 2), "half of the budget, as there is no baseline"
     options = replace(job.curriculum, curriculum_steps=steps)
-    plan = plan_for(job.scheduler, scores or size, options, training.batch_size, budget, training.seed)
+    table = scores or Scores.for_examples(splits.train)
+    plan = plan_for(job.scheduler, table, options, training.batch_size, budget, training.seed)
     if stages := len(plan.stage_starts()):
         reason = f"in {stages} stages"
-    sentence = f"The curriculum takes {plan.curriculum_steps:,} of {budget:,} steps ({reason})."
+    description = f"The curriculum takes {plan.curriculum_steps:,} of {budget:,} steps ({reason})."
     if plan.curriculum_steps == 0:
-        sentence = f"All {budget:,} steps are shuffled epochs."
+        description = f"All {budget:,} steps are shuffled epochs."
     if plan.num_kept < size:
-        sentence += f" Pruning keeps {plan.num_kept:,} of {size:,} examples."
-    return plan, sentence
+        description += f" Pruning keeps {plan.num_kept:,} of {size:,} examples."
+    return Planned(job, plan, description)

@@ -61,7 +61,11 @@ def run_folder(job: Job, config: dict[str, Any]) -> Path:
 def baseline_results(job: Job, splits: Splits, scores: Scores) -> dict[str, Any] | None:
     """The teacher's results, if it trained just as this job will but for the order."""
     teacher = scores.teacher or {}
-    if "results" not in teacher:
+    if (
+        "results" not in teacher
+        or teacher["identity"].get("scheduler") != "random"
+        or "stratify" in teacher["identity"]
+    ):
         return None
     names = [declared.name for declared in fields(TrainingOptions) if declared.name not in _OBSERVING]
     same_options = all(teacher["identity"].get(name) == job.identity.get(name) for name in names)

@@ -75,15 +75,17 @@ def _check_comparable(arm: str, job: Job, baseline: Job, size: int) -> None:
         if ours[name] != theirs.get(name):
             raise UserError(f"The arm {arm!r} sets {flag(name)}, but all arms must share their data. Move it out.")
     steps = [side.training.last_step(size) for side in (job, baseline)]
-    if steps[0] != steps[1]:
+    is_short_control = job.scheduler.name == BASELINE and not job.columns and steps[0] < steps[1]
+    if steps[0] != steps[1] and not is_short_control:
         raise UserError(
-            f"The arm {arm!r} would take {steps[0]:,} steps and the others {steps[1]:,}. Give all the same."
+            f"The arm {arm!r} would take {steps[0]:,} steps and the others {steps[1]:,}. "
+            "Give all the same; only a random arm may take fewer."
         )
 
 
 def _taught_by(job: Job, baseline: Job, splits: Splits) -> Job:
     """Points an arm at the baseline run, if that is the teacher it would otherwise train."""
-    if not job.columns or job.teaching.teacher or job.teaching.scores:
+    if not job.columns or job.probes or job.teaching.teacher or job.teaching.scores:
         return job
     if teachers.teacher_job(job, splits)[0].training != baseline.training:
         return job

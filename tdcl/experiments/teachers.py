@@ -51,10 +51,11 @@ def scores_of_teacher(job: Job, run: Run, epochs: int | None = None) -> Scores:
 def teacher_job(job: Job, splits: Splits) -> tuple[Job, Splits]:
     """A teacher that is not also the baseline only supplies scores, so it is spared most evaluation."""
     teaching, training, size = job.teaching, job.training, len(splits.train)
-    changes: dict[str, Any] = {
-        "model": teaching.teacher_model or training.model,
-        "lr": teaching.teacher_lr or training.lr,
-    }
+    model = teaching.teacher_model or training.model
+    if job.probes:
+        schedule = {"teacher_epochs": teaching.teacher_epochs, "teacher_lr": teaching.teacher_lr}
+        return job.in_random_order(model=model, teacher_probe=True, **schedule), splits
+    changes: dict[str, Any] = {"model": model, "lr": teaching.teacher_lr or training.lr}
     steps_per_epoch = training.steps_per_epoch(size)
     if epochs := teaching.teacher_epochs:
         if epochs * steps_per_epoch < training.last_step(size):
@@ -71,7 +72,7 @@ def teacher_job(job: Job, splits: Splits) -> tuple[Job, Splits]:
 def check_teacher(job: Job, splits: Splits, columns: Sequence[str]) -> None:
     """Finds, before any training, what would keep the teachers from giving scores."""
     size = len(splits.train)
-    if needs_dynamics(columns) and not job.teaching.teacher:
+    if needs_dynamics(columns) and not job.teaching.teacher and not job.probes:
         training = teacher_job(job, splits)[0].training
         if training.last_step(size) < training.steps_per_epoch(size):
             raise UserError(

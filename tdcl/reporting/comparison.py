@@ -1,5 +1,6 @@
 """The figures of each arm over its seeds, and against the baseline's: the content of summary.json."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from statistics import fmean, stdev
@@ -9,6 +10,7 @@ import numpy as np
 
 from tdcl.reporting.single import MEAN, OOD, accuracies
 from tdcl.reporting.statistics import holm, paired_difference
+from tdcl.reporting.verdict import outcome
 from tdcl.runs.folder import Run
 from tdcl.runs.study import BASELINE
 
@@ -30,12 +32,32 @@ def summarise(arms: Arms) -> dict[str, Any]:
         tested = [difference for difference in differences if difference["p_value"] is not None]
         for difference, adjusted in zip(tested, holm([entry["p_value"] for entry in tested]), strict=True):
             difference["p_adjusted"] = adjusted
+    for compared in figures.values():
+        if "difference" in compared:
+            compared["verdict"] = outcome(compared)
     return {"measures": list(measures), "arms": figures}
 
 
-def first_passing_step(run: Run, target: float, key: str = "accuracy") -> int | None:
-    """The first evaluation at which the run's dev accuracy is at least `target`."""
-    return next((entry["step"] for entry in run.log("dev") if entry[key] >= target), None)
+def race(pairs: Sequence[tuple[Run, Run]]) -> dict[str, Any]:
+    """What a run and its baseline each take to first reach the baseline's best dev accuracy, for each seed."""
+    ours, theirs = ([_first_reaching(pair[side], pair[1].results["dev_accuracy"]) for pair in pairs] for side in (0, 1))
+    figures = {
+        "steps": [entry.get("step") for entry in ours],
+        "seconds": [entry.get("elapsed") for entry in ours],
+        "teacher_seconds": [run.results["seconds"]["teacher"] for run, _ in pairs],
+        "baseline_steps": [entry["step"] for entry in theirs],
+        "baseline_seconds": [entry["elapsed"] for entry in theirs],
+    }
+    uses = None
+    # With no steps saved, any seconds saved are the machine's noise.
+    if all(ours) and sum(figures["steps"]) < sum(figures["baseline_steps"]):
+        saved = sum(figures["baseline_seconds"]) - sum(figures["seconds"])
+        uses = max(1, math.ceil(sum(figures["teacher_seconds"]) / saved)) if saved > 0 else None
+    return figures | {"uses_to_pay_back": uses}
+
+
+def _first_reaching(run: Run, target: float) -> dict[str, Any]:
+    return next((entry for entry in run.log("dev") if entry["accuracy"] >= target), {})
 
 
 def _any_run(arms: Arms) -> Run:
@@ -76,7 +98,7 @@ def _against_baseline(pairs: list[tuple[Run, Run]], measures: Mapping[str, list[
     ratios = [ours.results["best_step"] / theirs.results["best_step"] for ours, theirs in pairs]
     return {
         "time_ratio": {"mean": fmean(ratios), "min": min(ratios), "per_seed": ratios},
-        "steps_to_baseline_best": [first_passing_step(ours, theirs.results["dev_accuracy"]) for ours, theirs in pairs],
+        "race": race(pairs),
         "difference": {
             name: asdict(paired_difference(*_gains(pairs, splits))) | {"p_adjusted": None}
             for name, splits in measures.items()

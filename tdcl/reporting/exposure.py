@@ -10,7 +10,6 @@ from tdcl.reporting.tables import TextTable
 from tdcl.schedulers.plan import Plan
 
 _POOL_ROWS = 10
-_STEPS_PER_CALL = 1 << 15
 
 
 def describe_plan(plan: Plan, examples: Examples) -> str:
@@ -19,7 +18,7 @@ def describe_plan(plan: Plan, examples: Examples) -> str:
     rows, seen = [], {}
     total = np.zeros(len(examples), np.int64)
     for number, (start, stop) in enumerate(pairwise(sorted({*cuts, plan.curriculum_steps, len(plan)}))):
-        counts = _times_seen(plan, start, stop)
+        counts = plan.times_seen(start, stop)
         total = total + counts
         if stop == plan.curriculum_steps:
             seen["in the curriculum"] = total
@@ -37,13 +36,6 @@ def describe_plan(plan: Plan, examples: Examples) -> str:
         [[name, *_frequencies(counts)] for name, counts in seen.items()],
     )
     return f"{over_time.text()}\n\n{frequency.text()}"
-
-
-def _times_seen(plan: Plan, start: int, stop: int) -> np.ndarray:
-    counts = np.zeros(plan.num_examples, np.int64)
-    for begin in range(start, stop, _STEPS_PER_CALL):
-        counts += np.bincount(plan.batches(begin, min(stop, begin + _STEPS_PER_CALL))[0], minlength=len(counts))
-    return counts
 
 
 def _frequencies(counts: np.ndarray) -> list[str]:

@@ -1,12 +1,15 @@
 """Writes the report of a run or a study: summary.json, report.html, and the tables and figures under report/."""
 
 import base64
+import shlex
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
 
+from tdcl.difficulty.suspects import Suspects
 from tdcl.errors import UserError
 from tdcl.options import as_flags
 from tdcl.reporting.comparison import Arms, summarise
@@ -14,10 +17,13 @@ from tdcl.reporting.curves import learning_curves
 from tdcl.reporting.data_map import DataMap
 from tdcl.reporting.single import arm_name, describe_run
 from tdcl.reporting.study_tables import study_tables
-from tdcl.runs.folder import Run, has_dynamics, teacher_of
+from tdcl.reporting.verdict import verdicts
+from tdcl.runs.folder import Run, check_has_model, has_dynamics, teacher_of
 from tdcl.runs.study import BASELINE, Study
 from tdcl.storage import replacing, write_json, write_text
 from tdcl.version import __version__
+
+_SUSPECTS_SHOWN = 20
 
 
 def write_report(path: Path, output: Path | None = None) -> str:
@@ -32,12 +38,13 @@ def write_report(path: Path, output: Path | None = None) -> str:
 
     summary = summarise(arms)
     write_json(output / "summary.json", {"title": title, "synthetic": config["synthetic"], **summary})
-    tables = study_tables(summary)
+    tables, lines = study_tables(summary), verdicts(summary)
     for name, table in tables.items():
         for suffix, text in (("md", table.markdown()), ("csv", table.csv()), ("tex", table.latex())):
             write_text(output / "report" / f"{name}.{suffix}", text)
     curves = _save(learning_curves(arms, title), output / "report" / "learning-curves")
-    data_map = next((DataMap(run.dynamics) for run in runs if has_dynamics(run)), None)
+    taught = [run for run in runs if has_dynamics(run)]
+    data_map = DataMap(taught[0].dynamics) if taught else None
     if data_map:
         _save(data_map.figure(title), output / "report" / "data-map")
 
@@ -49,14 +56,25 @@ def write_report(path: Path, output: Path | None = None) -> str:
         tables=tables.values(),
         curves=base64.b64encode(curves.read_bytes()).decode(),
         data_map=data_map,
+        verdicts=lines,
+        suspects=_suspects(taught) if taught else None,
         flags=" ".join(as_flags(shared)),
         data=config["data"],
         version=__version__,
     )
     write_text(output / "report.html", page)
-    return "\n\n".join(
-        [title, *(table.text() for table in tables.values()), *notes, f"The report is {output / 'report.html'}"]
-    )
+    ending = "\n".join(f"{arm}: {line}" for arm, line in lines.items())
+    parts = [title, *(table.text() for table in tables.values()), *notes, f"The report is {output / 'report.html'}"]
+    return "\n\n".join(filter(None, [*parts, ending]))
+
+
+def _suspects(runs: list[Run]) -> dict[str, Any]:
+    """A probe cannot memorise a wrong label, so it is the judge if there is one."""
+    run = next((run for run in runs if teacher_of(run).is_probe), runs[0])
+    suspects = Suspects(run.dynamics)
+    table = suspects.table(0 if suspects.estimate is None else _SUSPECTS_SHOWN)
+    rows = [dict(zip(table, cells, strict=True)) for cells in zip(*table.values(), strict=True)]
+    return {"sentence": suspects.sentence(), "rows": rows, "run": shlex.quote(str(run.path))}
 
 
 def _study_arms(path: Path) -> tuple[Arms, list[str]]:
@@ -70,6 +88,7 @@ def _study_arms(path: Path) -> tuple[Arms, list[str]]:
 
 def _run_arms(run: Run) -> tuple[Arms, list[str]]:
     """A single run is a study of one seed, whose baseline is its teacher if that trained as it did."""
+    check_has_model(run)
     options, baseline = run.config["options"], run.results["baseline"]
     arms = {arm_name(options): {options["seed"]: run}}
     if baseline and has_dynamics(run) and teacher_of(run).config["data"] == run.config["data"]:

@@ -1,11 +1,14 @@
 """One run's results, beside its baseline's if it has one."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
+from tdcl.options import as_flags
 from tdcl.reporting.tables import TextTable, percent
 from tdcl.runs.folder import Run
+from tdcl.schedulers.auto import AUTO
 
 MEAN, MEAN_WITHOUT_ENGLISH = "zero-shot mean", "mean without en"
 OOD = " (OOD)"
@@ -34,7 +37,8 @@ def describe_run(config: Mapping[str, Any]) -> str:
 
 
 def arm_name(options: Mapping[str, Any]) -> str:
-    return options["scheduler"] + (f":{options['difficulty']}" if options["difficulty"] else "")
+    ranked_by = f":{options['difficulty']}" if options["difficulty"] and options["scheduler"] != AUTO else ""
+    return options["scheduler"] + ranked_by + " --stratify" * bool(options.get("stratify"))
 
 
 def run_summary(run: Run) -> str:
@@ -59,10 +63,15 @@ def run_summary(run: Run) -> str:
             ["training seconds", f"{results['seconds']['train']:,.1f}"],
         ]
     lines = [TextTable(header, rows, f"{describe_run(config)}, {results['total_steps']:,} steps").text(), ""]
+    if config.get("recipe"):
+        lines.append(f"auto chose: {shlex.join(as_flags(config['recipe']))}")
     if baseline:
         lines.append("One seed proves nothing: tdcl-study repeats the comparison and gives its uncertainty.")
     elif config["dynamics_epochs"] is None:
-        lines.append("No teacher trained just as this student did, so there is no baseline to compare with.")
+        lines.append(
+            "No teacher trained just as this student did, so there is no baseline to compare with. "
+            "One seed proves nothing in any case: tdcl-study compares with random order over several."
+        )
     return "\n".join([*lines, f"The model is in {run.path / 'best'}"])
 
 

@@ -48,7 +48,7 @@ def _time(summary: Summary) -> TextTable:
         ratio = passing = ""
         if "time_ratio" in arm:
             ratio = f"{arm['time_ratio']['mean']:.2f} ({arm['time_ratio']['min']:.2f})"
-            steps = arm["steps_to_baseline_best"]
+            steps = arm["race"]["steps"]
             reached = [step for step in steps if step is not None]
             passing = f"step {fmean(reached):,.0f} ({len(reached)} of {len(steps)} seeds)" if reached else "never"
         seconds = [f"{arm['seconds'][part]:,.1f}" for part in ("fit", "teacher")]

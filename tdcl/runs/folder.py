@@ -40,6 +40,10 @@ class Run:
             raise UserError(f"{self.path} has not finished. Run its command again to resume it.")
         return read_json(self.path / "results.json")
 
+    @property
+    def is_probe(self) -> bool:
+        return bool(self.config.get("probe"))
+
     @cached_property
     def scores(self) -> Scores:
         stored = self.path / "scores.parquet"
@@ -68,6 +72,11 @@ class Run:
 
 def predictions_path(folder: Path, split: str) -> Path:
     return folder / "predictions" / f"{quote(split, safe='')}.parquet"
+
+
+def check_has_model(run: Run) -> None:
+    if run.is_probe:
+        raise UserError(f"{run.path} is a probe, which has dynamics but no model. Name a student, or use tdcl-score.")
 
 
 def teacher_of(run: Run) -> Run:

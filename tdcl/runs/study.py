@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tdcl.errors import UserError
@@ -25,6 +25,7 @@ class Study:
     arms: Sequence[str] = ()
     seeds: Sequence[int] = ()
     settings: Mapping[str, object] | None = None  # what all the arms share
+    short_budgets: Mapping[str, int] = field(default_factory=dict)  # the steps of each arm's short control
 
     @classmethod
     def open(cls, path: Path) -> "Study":
@@ -35,10 +36,12 @@ class Study:
             return cls(path)
         stored = read_json(path / "study.json")
         with reading(path / "study.json"):
-            return cls(path, list(map(str, stored["arms"])), list(map(int, stored["seeds"])), stored["settings"])
+            arms, seeds = list(map(str, stored["arms"])), list(map(int, stored["seeds"]))
+            return cls(path, arms, seeds, stored["settings"], dict(stored.get("short_budgets", {})))
 
     def save(self) -> None:
-        write_json(self.path / "study.json", {"arms": self.arms, "seeds": self.seeds, "settings": self.settings})
+        names = ("arms", "seeds", "settings", "short_budgets")
+        write_json(self.path / "study.json", {name: getattr(self, name) for name in names})
 
     def run(self, arm: str, seed: int) -> Run:
         return Run(self.path / arm_folder(arm) / f"seed-{seed}")

@@ -42,14 +42,17 @@ class ScoreColumns:
         """Each row's class as a small number. Multiple choice has no classes, so all rows share one."""
         if self.multiple_choice:
             return np.zeros(self.size, np.int64)
-        labels = self._column("label", ", which ranking or pruning per class needs")
+        labels = self._column("label", ", which anything done per class needs")
         if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < self.size:
             return labels.astype(np.int64, copy=False)
         numbers: dict[Any, int] = {}
         return np.fromiter((numbers.setdefault(label, len(numbers)) for label in labels.tolist()), np.int64)
 
+    def easy_end(self, name: str) -> str | None:
+        return self._scores.easy.get(name) or getattr(DIFFICULTIES.get(name), "easy", None)
+
     def high_is_easy(self, name: str, stated: str | None) -> bool:
-        easy = stated or self._scores.easy.get(name) or getattr(DIFFICULTIES.get(name), "easy", None)
+        easy = stated or self.easy_end(name)
         if easy is None:
             raise UserError(f"tdcl does not know which end of {name!r} is easy. Say so with --easy high or --easy low.")
         return easy == "high"

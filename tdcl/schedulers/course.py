@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tdcl.errors import UserError
-from tdcl.sampling import BucketMixer, PrefixSampler, Rows
+from tdcl.sampling import BucketMixer, PrefixSampler, Rows, derive_seed, interleave
 from tdcl.schedulers.phases import GrowingPool, Passes, Phase
 
 
@@ -23,6 +23,7 @@ class Course:
     curriculum_steps: int
     seed: int
     _buckets_by_value: Callable[[], tuple[Rows, int]] | None = None
+    _strata: Rows | None = None  # each row's class, if stages are to be stratified
 
     def growing_pool(self, share: Callable[[NDArray[np.float64]], ArrayLike]) -> Phase:
         """`curriculum_steps` batches, each drawn from the first `share(progress)` of the ranking.
@@ -56,4 +57,9 @@ class Course:
         """One stage per bucket. Stage k is a shuffled pass over `counts(k)[b]` fresh draws from each bucket b."""
         mixer = BucketMixer(self.ranking, sizes, self.weights, seed=self.seed)
         lengths = [int(np.sum(counts(stage))) for stage in range(np.size(sizes))]
-        return Passes(lengths, lambda stage: mixer.mix(counts(stage), stage), self.batch_size)
+
+        def build(stage: int) -> Rows:
+            rows, seed = mixer.mix(counts(stage), stage), derive_seed(self.seed, "strata", stage)
+            return rows if self._strata is None else interleave(rows, self._strata, seed=seed)
+
+        return Passes(lengths, build, self.batch_size)

@@ -11,6 +11,8 @@ import numpy as np
 from tdcl.sampling import Rows
 from tdcl.schedulers.phases import Passes, Phase
 
+_STEPS_PER_CALL = 1 << 15
+
 
 class Plan:
     """A pure function from step to row numbers. Any step can be asked for, in any order. Made by `make_plan`.
@@ -71,6 +73,13 @@ class Plan:
         ]
         indices = parts[0][0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int64), *(p[0] for p in parts)])
         return indices, np.concatenate([[0], *(sizes for _, sizes in parts)]).cumsum()
+
+    def times_seen(self, start: int, stop: int) -> Rows:
+        """How often steps `start` to `stop - 1` draw each row."""
+        counts = np.zeros(self.num_examples, np.int64)
+        for begin in range(start, stop, _STEPS_PER_CALL):
+            counts += np.bincount(self.batches(begin, min(stop, begin + _STEPS_PER_CALL))[0], minlength=len(counts))
+        return counts
 
     def stage_starts(self) -> list[int]:
         """The first step of each stage of the curriculum. A growing pool has no stages."""

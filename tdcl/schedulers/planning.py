@@ -16,6 +16,7 @@ from tdcl.errors import CurriculumWarning, UserError, unknown
 from tdcl.options import build, options_of, values_of
 from tdcl.plugins import load_plugins, loaded_user_dirs
 from tdcl.sampling import Rows
+from tdcl.schedulers.auto import AUTO, EVIDENCE, choose_recipe
 from tdcl.schedulers.base import SCHEDULERS, Scheduler
 from tdcl.schedulers.columns import ScoreColumns
 from tdcl.schedulers.course import Course
@@ -32,6 +33,9 @@ def make_plan(scheduler: str, scores: Any, *, batch_size: int, total_steps: int,
     of examples. `options` are the curriculum's flags and the scheduler's own, such as `difficulty`, `order`,
     `ranking`, `curriculum_steps` (half of `total_steps` unless given), `drop_hardest` and `pacing`.
     """
+    if scheduler == AUTO:
+        options = {**choose_recipe(scores).options, **options}
+        scheduler = options.pop("scheduler")
     kind = SCHEDULERS.find(scheduler)
     valid = [entry.name for config in (CurriculumOptions, kind.Config) for entry in options_of(config)]
     for name in options.keys() - valid:
@@ -54,6 +58,7 @@ def difficulty_for(scheduler: Scheduler, options: CurriculumOptions) -> str | No
 
 def columns_needed(scheduler: Scheduler, options: CurriculumOptions) -> list[str]:
     names = [difficulty_for(scheduler, options), scheduler.weights, options.keep_ambiguous < 1 and "variability"]
+    names += [options.drop_suspects and "suspicion", *(EVIDENCE if scheduler.name == AUTO else ())]
     return list(dict.fromkeys(name for name in names if name))
 
 
@@ -71,6 +76,7 @@ def plan_for(
         total_steps=total_steps,
         curriculum_steps=options.curriculum_steps or -(-total_steps // 2),
         seed=seed,
+        _strata=columns.classes if options.stratify and not columns.multiple_choice else None,
     )
     if difficulty is not None and scheduler.difficulty is not None:
         is_count = getattr(DIFFICULTIES.get(difficulty), "is_count", False)
@@ -86,7 +92,7 @@ def plan_for(
         )
     size = len(rows)
     num_epochs = -(-max(0, total_steps - length) // -(-size // batch_size))
-    epochs = Passes([size] * num_epochs, partial(_epoch, kept, size, seed), batch_size)
+    epochs = Passes([size] * num_epochs, partial(_epoch, kept, size, course._strata, seed), batch_size)
     arguments = values_of(options) | values_of(scheduler.config)
     arguments |= {"batch_size": batch_size, "total_steps": total_steps, "seed": seed}
     return Plan(
@@ -104,10 +110,10 @@ def _remake(user_dirs: Sequence[str], scheduler: str, scores: Any, arguments: di
     return make_plan(scheduler, scores, **arguments)
 
 
-def _epoch(kept: Rows | None, size: int, seed: int, number: int) -> Rows:
-    return sampling.shuffled(
-        np.arange(size) if kept is None else kept, seed=sampling.derive_seed(seed, "epoch", number)
-    )
+def _epoch(kept: Rows | None, size: int, strata: Rows | None, seed: int, number: int) -> Rows:
+    seed = sampling.derive_seed(seed, "epoch", number)
+    rows = sampling.shuffled(np.arange(size) if kept is None else kept, seed=seed)
+    return rows if strata is None else sampling.interleave(rows, strata, seed=seed)
 
 
 def _weights(scheduler: Scheduler, columns: ScoreColumns, kept: Rows | None) -> NDArray[np.float64] | None:

@@ -10,11 +10,18 @@ from tdcl.sampling import Rows
 from tdcl.schedulers.columns import ScoreColumns
 from tdcl.settings import CurriculumOptions
 
+SUSPECT_ABOVE = 0.5  # more likely wrong than right
+
 
 def easy_to_hard(columns: ScoreColumns, difficulty: str, options: CurriculumOptions, seed: int) -> Rows:
     """The rows that survive pruning, easiest first."""
     descending = columns.high_is_easy(difficulty, options.easy)
     rows = sampling.rank(columns.numbers(difficulty), seed=seed, descending=descending)
+    if options.drop_suspects:
+        suspicion = columns.numbers("suspicion")
+        # A class that is mostly suspects is more likely hard or rare than mislabelled, so half of it stays.
+        spared = _best_of_each_class(sampling.rank(suspicion, seed=seed), columns.classes, 0.5)
+        rows = rows[(suspicion[rows] <= SUSPECT_ABOVE) | np.isin(rows, spared)]
     if options.drop_hardest:
         rows = _best_of_each_class(rows, columns.classes, 1 - options.drop_hardest)
     if options.keep_ambiguous < 1:

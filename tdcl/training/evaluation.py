@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from tdcl.data.examples import Examples
 from tdcl.data.export import typed_ids
-from tdcl.data.tokens import Tokens
 from tdcl.difficulty.dynamics import softmax
 from tdcl.models.network import Network
 from tdcl.sampling import Rows
@@ -23,7 +22,7 @@ _TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 8192}
 def predict(network: Network, data: Encoded, hardware: Hardware, world: World) -> NDArray[np.float32]:
     """The logits [example, class], with dropout off."""
     width = data.examples.num_outputs
-    batches = list(_similar_lengths(data.tokens, _TOKENS_PER_BATCH[hardware.device.type]))[world.rank :: world.size]
+    batches = list(similar_lengths(np.diff(data.tokens.example_offsets), hardware))[world.rank :: world.size]
     was_training = network.training
     network.eval()
     # One autocast region for all batches, so that each weight is cast once.
@@ -49,8 +48,9 @@ def predictions_table(logits: NDArray[Any], examples: Examples) -> dict[str, Any
     return table
 
 
-def _similar_lengths(tokens: Tokens, budget: int) -> Iterator[Rows]:
-    lengths = np.diff(tokens.example_offsets)
+def similar_lengths(lengths: Rows, hardware: Hardware) -> Iterator[Rows]:
+    """Batches that need little padding."""
+    budget = _TOKENS_PER_BATCH[hardware.device.type]
     order = np.argsort(-lengths, kind="stable")
     start = 0
     while start < len(order):

@@ -1,0 +1,97 @@
+"""Five public datasets, with a share of their training labels flipped. docs/when-it-helps.md gives their layout."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tdcl import Examples, Splits
+from tdcl.data.export import write_table
+from tdcl.job import Job
+from tdcl.tasks.base import load_splits
+
+_DEV_SIZE = 1000
+
+
+def _through_tdcl(**options: object) -> Splits:
+    job = Job.create(options)
+    return load_splits(job.task, job.data)
+
+
+def _from_rows(*splits: list[list[str]]) -> Splits:
+    """Each row is one or two texts, then the label."""
+    names = sorted({row[-1] for row in splits[0]})
+    train, dev, test = (
+        Examples(
+            texts=[row[0] for row in rows],
+            pairs=[row[1] for row in rows] if len(rows[0]) == 3 else None,
+            labels=[names.index(row[-1]) for row in rows],
+            label_names=names,
+        )
+        for rows in splits
+    )
+    return Splits(train=train, dev=dev, test={"test": test})
+
+
+def _files(train: Path, dev: Path | None, test: Path, **columns: object) -> Splits:
+    return _through_tdcl(task="custom", train_file=train, dev_file=dev, test_file=test, **columns)
+
+
+def _banking77(root: Path) -> Splits:
+    return _files(root / "banking77/train.csv", None, root / "banking77/test.csv", label_column="category")
+
+
+def _clinc150(root: Path) -> Splits:
+    data = json.loads((root / "clinc150/data_full.json").read_text(encoding="utf-8"))
+    return _from_rows(data["train"], data["val"], data["test"])
+
+
+def _multinli(root: Path) -> Splits:
+    splits = _through_tdcl(task="xnli", data=[root / "xnli/labelled"])
+    return Splits(train=splits.train, dev=splits.dev, test={"test": splits.languages["en"]})
+
+
+def _paws(root: Path) -> Splits:
+    train, dev, test = (root / f"pawsx/rebuilt/x-final/en/{name}.tsv" for name in ("train", "dev_2k", "test_2k"))
+    return _files(train, dev, test, text_columns=["sentence1", "sentence2"])
+
+
+def _qnli(root: Path) -> Splits:
+    train, dev = (
+        json.loads((root / f"glue/QNLI_resaved_10k/{name}.json").read_text(encoding="utf-8")).values()
+        for name in ("train", "dev")
+    )
+    test = (root / "glue/QNLI/dev.tsv").read_text(encoding="utf-8").rstrip("\n").split("\n")[1:]
+    return _from_rows(
+        *([[row["text_a"], row["text_b"], row["label"]] for row in rows] for rows in (train, dev)),
+        [line.split("\t")[1:] for line in test],
+    )
+
+
+DATASETS: dict[str, Callable[[Path], Splits]] = {
+    "banking77": _banking77,
+    "clinc150": _clinc150,
+    "multinli": _multinli,
+    "paws": _paws,
+    "qnli": _qnli,
+}
+
+
+def flipped(examples: Examples, share: float, seed: int) -> Examples:
+    """Gives that share of the examples another label, chosen uniformly."""
+    rng, labels, classes = np.random.default_rng(seed), examples.labels.copy(), examples.num_outputs
+    rows = rng.choice(len(labels), round(share * len(labels)), replace=False)
+    labels[rows] = (labels[rows] + rng.integers(1, classes, len(rows))) % classes
+    return replace(examples, labels=labels)
+
+
+def write_files(splits: Splits, folder: Path) -> dict[str, object]:
+    """Returns the options of `--task custom` that read them."""
+    named = {"train": splits.train, "dev": splits.dev.sample(_DEV_SIZE, 0), "test": splits.test["test"]}
+    for name, split in named.items():
+        texts = {"text": split.texts} | ({} if split.pairs is None else {"pair": split.pairs})
+        write_table(folder / f"{name}.jsonl", texts | {"label": [split.label_names[label] for label in split.labels]})
+    files = {f"{name}_file": folder / f"{name}.jsonl" for name in named}
+    return {"task": "custom", **files, "text_columns": list(texts)}

@@ -1,0 +1,78 @@
+"""What a study concludes, its controls, and the comparison of score files."""
+
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tdcl.data.export import write_table
+from tdcl.reporting.comparison import race
+from tdcl.reporting.verdict import outcome, verdicts
+from tdcl.runs.study import Study
+
+
+def run(accuracies, teacher=0.0):
+    """It is evaluated every 100 steps, which take 10 seconds."""
+    log = [{"step": 100 * n, "elapsed": 10.0 * n, "accuracy": value} for n, value in enumerate(accuracies, 1)]
+    return SimpleNamespace(
+        log=lambda _: log, results={"dev_accuracy": max(accuracies), "seconds": {"teacher": teacher}}
+    )
+
+
+def line(arms, gap, p_value):
+    figures = {
+        "race": race([(arm, run([0.5, 0.6, 0.7, 0.8, 0.8])) for arm in arms]),
+        "difference": {"test": {"mean": gap, "p_adjusted": p_value}},
+    }
+    return verdicts({"arms": {"random": {}, "arm": figures | {"verdict": outcome(figures)}}})["arm"]
+
+
+def test_a_verdict_counts_the_teacher():
+    assert line([run([0.7, 0.8], teacher=45)], 0.02, 0.01) == (
+        "better than random (+2.00 points on test; p = 0.010). It reaches random's best dev accuracy in 200 steps "
+        "and 20.0 s (65.0 s with its teacher); random takes 400 steps and 40.0 s. The scores pay back after 3 uses."
+    )
+
+
+@pytest.mark.parametrize(
+    ("arms", "gap", "p_value", "parts"),
+    [
+        ([run([0.9], 5)], 0.05, 0.06, ["inconclusive against random", "pay back at once"]),
+        ([run([0.7], 5)], -0.01, 0.0001, ["worse than random", "p < 0.001", "never reaches"]),
+        ([run([0.9], 5), run([0.7], 5)], 0.01, 0.5, ["In 1 of 2 seeds", "do not pay back"]),
+        ([run([0.1] * 4 + [0.9], 5)], 0.1, None, ["inconclusive", "one seed proves nothing", "do not pay back"]),
+    ],
+)
+def test_a_verdict_claims_no_more_than_was_shown(arms, gap, p_value, parts):
+    assert [part for part in parts if part not in line(arms, gap, p_value)] == []
+
+
+def test_controls_are_added_once_and_the_short_one_keeps_its_budget(cli, small):
+    options = small | {"schedulers": ["comp"], "controls": True, "save_dir": "study"}
+    cli("study", "--controls", seeds=[1], **small | {"schedulers": ["comp"], "save_dir": "study"})
+    summary = json.loads(Path("study/summary.json").read_text())["arms"]
+    steps = summary["comp"]["race"]["steps"][0] or int(summary["comp"]["best_step"]["mean"])
+    arms = ["comp", "comp --order random", "comp --order hard-first", f"random --max-steps {steps}"]
+    assert list(summary) == ["random", *arms] and summary[arms[-1]]["total_steps"] == steps < 12
+
+    ending = cli("study", seeds=[1, 2], **options).out.splitlines()[-4:]
+    assert [text.partition(": ")[0] for text in ending] == arms
+    study = Study.open(Path("study"))
+    assert study.run(arms[2], 2).config["options"]["order"] == "hard-first" and len(study.finished()[arms[-1]]) == 2
+
+
+def test_compare_joins_by_id_and_knows_the_hard_end(cli):
+    values = np.arange(100.0)
+    swapped = np.r_[values[5:10] + 50, values[5:]]  # half of the hardest tenth become easy
+    write_table(Path("a.csv"), {"id": range(100), "confidence": values, "mine": values})
+    write_table(Path("b.csv"), {"id": range(99, -1, -1), "confidence": values[::-1], "mine": values})
+    write_table(Path("c.csv"), {"id": range(100), "confidence": swapped})
+    rows = [row.split() for row in cli("score", "--compare", "a.csv", "b.csv", "c.csv").out.splitlines()[3:]]
+    assert rows[0] == ["a.csv", "and", "b.csv", "confidence", "1.000", "100%"] and rows[1][-1] == "50%"
+    own = cli("score", "--compare", "a.csv", "b.csv", difficulty="mine", easy="low").out
+    assert own.split()[-2:] == ["-1.000", "0%"]
+    write_table(Path("d.csv"), {"id": range(1, 101), "confidence": values})
+    assert "lacks the ids '0'" in cli("score", "--compare", "a.csv", "d.csv", status=2).err
+    assert "at least two" in cli("score", "--compare", "a.csv", status=2).err
