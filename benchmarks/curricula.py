@@ -29,7 +29,7 @@ def run_study(arguments: argparse.Namespace, more_flags: list[str], dataset: str
     options = write_files(replace(splits, train=flipped(splits.train, share, seed=0)), folder / "data")
     if arguments.split == "dev":
         del options["test_file"]
-    recipe = {"lr": 1e-3, "epochs": 5} if splits.train.pairs is None else {"lr": 3e-4, "epochs": 3}
+    recipe = {"lr": 1e-3, "epochs": 5} if splits.train.pairs is None else {"lr": 3e-4, "epochs": 2}
     options |= {"model": TINY, **recipe, "eval_interval": 50, "schedulers": arguments.arms, "save_dir": folder}
     with contextlib.redirect_stdout(sys.stderr):
         if status := study.main([*as_flags(options), *more_flags]):

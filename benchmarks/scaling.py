@@ -20,8 +20,8 @@ def write_data(path: Path, size: int) -> None:
     words = np.array(["the", "rain", "bread", "was", "late", "again", "my", "card", "never", "came", "today", "why"])
     with path.open("w") as stream:
         stream.write("text,label\n")
-        for start in range(0, size, 100_000):
-            rows = words[rng.integers(0, len(words), (min(100_000, size - start), 12))].tolist()
+        for start in range(0, size, 3000):  # small parts, which leave the peak memory alone
+            rows = words[rng.integers(0, len(words), (min(3000, size - start), 12))].tolist()
             stream.writelines(f"{' '.join(row)},{'abc'[number % 3]}\n" for number, row in enumerate(rows))
 
 

@@ -45,6 +45,8 @@ def main(argv: list[str]) -> None:
         check_output(output)
     if suspects is not None and not path and not options.keys() & values_of(TeacherOptions()):
         options["teacher_probe"] = True
+        if "train_file" in options:  # a probe reads no dev set, so no row is held out unchecked
+            options.setdefault("dev_file", options["train_file"])
     needs_dynamics = bool(per_epoch or export) or suspects is not None
     dynamics, scores = _read(path, options, allow_unfinished) if path else _train(options, needs_dynamics)
     if not is_main_process():

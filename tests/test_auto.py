@@ -11,6 +11,7 @@ from helpers import timeless_log, weights
 
 import tdcl
 from tdcl.data.tokens import Tokens
+from tdcl.schedulers.auto import choose_recipe
 from tdcl.training.probe import probe_epochs
 from tdcl.training.updater import Encoded
 
@@ -57,6 +58,42 @@ def test_the_probe_handles_questions_with_different_numbers_of_choices(tiny, tmp
     scores = tdcl.score(table, choice_columns="choices", model=tiny(), teacher_probe=True, save_dir=tmp_path)
     last = tdcl.Run(tmp_path).dynamics.logits[-1]
     assert scores["correctness"].min() == 5 and 0 < np.isinf(last[:, 2]).sum() < len(last)
+
+
+SORTED = {"scheduler": "one-pass", "difficulty": "confidence", "ranking": "per-class", "stratify": True}
+
+
+@pytest.mark.parametrize(
+    ("changes", "epochs", "expected"),
+    [
+        ({}, 3, SORTED),
+        ({"suspicion": np.arange(600) % 7 == 0}, 3, SORTED | {"drop_suspects": True}),
+        ({"suspicion": np.arange(600) < 6}, 3, SORTED),
+        ({}, 2, {"scheduler": "random", "stratify": True}),
+        ({"correctness": 5 * (np.arange(600) < 200)}, 3, {"scheduler": "random", "stratify": True}),
+        ({"label": np.arange(600) % 3}, 3, {"scheduler": "random"}),
+        ({"label": np.maximum(0, np.arange(600) - 560)}, 3, {"scheduler": "random"}),
+        (
+            {"label": np.arange(600) % 2, "suspicion": np.arange(600) < 60},
+            3,
+            {"scheduler": "random", "drop_suspects": True},
+        ),
+    ],
+)
+def test_auto_chooses_from_the_evidence(changes, epochs, expected):
+    scores = {
+        "label": np.arange(600) % 30,
+        "confidence": np.random.default_rng(0).random(600),
+        "correctness": np.full(600, 5),
+        "suspicion": np.zeros(600),
+    } | changes
+    assert choose_recipe(scores, epochs * 600).options == expected
+    sizes, options = {"batch_size": 20, "total_steps": epochs * 30}, dict(expected)
+    auto, plain = (
+        tdcl.make_plan("auto", scores, **sizes),
+        tdcl.make_plan(options.pop("scheduler"), scores, **sizes, **options),
+    )
+    assert np.array_equal(auto.batches(0, len(auto))[0], plain.batches(0, len(plain))[0])
 
 
 def test_the_flags_that_auto_prints_make_the_same_run(cli, small):

@@ -85,6 +85,7 @@ def tickets(cli, tiny):
 
 
 def test_one_command_finds_the_wrong_labels_in_a_file(cli, tickets):
+    del tickets["dev_file"]
     result = cli("score", "--suspects", **tickets)
     assert "teacher: a probe" in result.err and "About 3 of 300 labels" in result.err
     rows = sorted(csv.DictReader(io.StringIO(result.out)), key=lambda row: int(row["id"]))

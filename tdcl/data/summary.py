@@ -1,16 +1,15 @@
 """Tells the user what was read, before anything trains."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from tdcl.data.examples import Examples, Splits
+from tdcl.data.examples import Examples
 
 
-def describe(splits: Splits, num_cut: Callable[[Examples], int], max_length: int) -> str:
-    train = splits.train
+def describe(named: Mapping[str, Examples], num_cut: Callable[[Examples], int], max_length: int) -> str:
+    train = named["train"]
     seen = {train.content(row) for row in range(len(train))}
-    named = {"train": train, "dev": splits.dev} | splits.tests
     width = max(map(len, named))
     lines = [f"{'split':<{width}} {'rows':>9} {f'cut at {max_length}':>11} {'in train':>9}  source"]
     for name, split in named.items():

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from tdcl.data.examples import Examples
 from tdcl.sampling import Rows
 
-_CHUNK = 8192
+# A larger chunk's lists live long enough to set off full garbage collections, each of which walks the whole dataset.
+_CHUNK = 128
 
 
 @dataclass(frozen=True)

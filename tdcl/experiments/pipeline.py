@@ -60,7 +60,7 @@ def run_job(workshop: Workshop, job: Job, splits: Splits) -> Run:
 def score_job(workshop: Workshop, job: Job, splits: Splits, columns: Sequence[str]) -> Scores:
     """Just the scores. A teacher that has to train for them does so in the job's own folder."""
     given = teachers.given_scores(job, splits, columns)
-    check_job(workshop, job, splits, columns)
+    check_job(workshop, job, splits, columns, evaluates=not job.probes)
 
     def train(teacher: Job, data: Splits, name: str) -> Run:
         home = run_folder(teacher, _teacher_config(teacher, data if name == "teacher" else splits))
@@ -69,7 +69,7 @@ def score_job(workshop: Workshop, job: Job, splits: Splits, columns: Sequence[st
     return teachers.complete_scores(workshop, job, splits, columns, given, train)
 
 
-def check_job(workshop: Workshop, job: Job, splits: Splits, columns: Sequence[str]) -> None:
+def check_job(workshop: Workshop, job: Job, splits: Splits, columns: Sequence[str], *, evaluates: bool = True) -> None:
     """Finds what would fail later, and tells the user what was read."""
     training = job.training
     check_reporter(job.runtime.report_to)
@@ -81,7 +81,9 @@ def check_job(workshop: Workshop, job: Job, splits: Splits, columns: Sequence[st
     key = (splits.train.fingerprint, training.model, training.max_length)
     if key not in workshop.summarised:
         workshop.summarised.add(key)
-        log.info(describe(splits, lambda split: workshop.encode(split, *key[1:]).tokens.num_cut, training.max_length))
+        held_out = {"dev": splits.dev} | splits.tests if evaluates else {}
+        named = {"train": splits.train} | held_out
+        log.info(describe(named, lambda split: workshop.encode(split, *key[1:]).tokens.num_cut, training.max_length))
 
 
 @contextmanager

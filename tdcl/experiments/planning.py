@@ -30,7 +30,7 @@ def plan_job(job: Job, splits: Splits, scores: Scores | None, recipe: dict[str, 
         return _plan_ordinary(job, splits, scores)
     why = ""
     if recipe is None:
-        chosen = choose_recipe(scores)
+        chosen = choose_recipe(scores, job.training.last_step(len(splits.train)) * job.training.batch_size)
         stated = {name: value for name, value in values_of(job.curriculum).items() if name in job.given}
         recipe, why = {**chosen.options, **stated}, f" ({'; '.join(chosen.reasons)})"
         if job.probes and job.changed(**recipe).columns:

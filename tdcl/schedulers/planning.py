@@ -33,16 +33,16 @@ def make_plan(scheduler: str, scores: Any, *, batch_size: int, total_steps: int,
     of examples. `options` are the curriculum's flags and the scheduler's own, such as `difficulty`, `order`,
     `ranking`, `curriculum_steps` (half of `total_steps` unless given), `drop_hardest` and `pacing`.
     """
+    if not isinstance(total_steps, Integral) or total_steps < 1:
+        raise UserError(f"total_steps must be a whole number of at least 1, not {total_steps!r}.")
+    sizes = build(TrainingOptions, {"batch_size": batch_size, "seed": seed})
     if scheduler == AUTO:
-        options = {**choose_recipe(scores).options, **options}
+        options = {**choose_recipe(scores, int(total_steps) * sizes.batch_size).options, **options}
         scheduler = options.pop("scheduler")
     kind = SCHEDULERS.find(scheduler)
     valid = [entry.name for config in (CurriculumOptions, kind.Config) for entry in options_of(config)]
     for name in options.keys() - valid:
         raise unknown(f"option of {scheduler}", name, valid)
-    if not isinstance(total_steps, Integral) or total_steps < 1:
-        raise UserError(f"total_steps must be a whole number of at least 1, not {total_steps!r}.")
-    sizes = build(TrainingOptions, {"batch_size": batch_size, "seed": seed})
     curriculum = build(CurriculumOptions, options)
     return plan_for(
         kind(build(kind.Config, options)), scores, curriculum, sizes.batch_size, int(total_steps), sizes.seed
