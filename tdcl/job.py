@@ -156,7 +156,10 @@ class Job:
         for config in self.configs.values():
             values |= values_of(config)
         values["difficulty"] = self.difficulty
-        return json.loads(json.dumps(values, default=lambda table: f"<{type(table).__name__}>"))
+        values |= {
+            name: _no_table(values[name]) for name, entry in self.layout.options.items() if not entry.affects_result
+        }
+        return json.loads(json.dumps(values, default=_no_table))
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -185,6 +188,12 @@ class Job:
         """The same training, with no curriculum and no teacher."""
         kept = {name: value for name, value in self.given.items() if name not in self._about_order}
         return Job.create(applicable({**kept, "scheduler": "random", **changes}))
+
+
+def _no_table(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_no_table(item) for item in value]
+    return value if isinstance(value, str | int | float | None) else f"<{type(value).__name__}>"
 
 
 def applicable(given: Mapping[str, Any]) -> dict[str, Any]:

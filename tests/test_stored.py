@@ -53,6 +53,23 @@ def test_the_study_is_recognised_as_finished_and_reports_the_same(cli):
     )
 
 
+def test_a_student_resumes_where_exp_rounds_otherwise(cli, monkeypatch):
+    exp = np.exp
+    monkeypatch.setattr(np, "exp", lambda *values, **options: np.nextafter(exp(*values, **options), 0))
+    assert (
+        "compvar/seed-1 has already finished"
+        in cli("study", schedulers="compvar", seeds=1, save_dir="study", **OPTIONS).err
+    )
+
+
+def test_a_run_of_auto_opens_with_its_probe_and_recipe(cli):
+    run = tdcl.Run("auto")
+    assert tdcl.Run("auto/teacher").is_probe and run.dynamics.num_epochs == 5
+    assert_allclose(tdcl.score_dynamics(run.dynamics)["confidence"], run.scores["confidence"])
+    printed = cli("train", scheduler="auto", stratify=True, save_dir="auto", **OPTIONS)
+    assert "already finished" in printed.err and "auto chose: --scheduler random --stratify" in printed.out
+
+
 def test_the_checkpoint_resumes(cli):
     assert "resuming after step 5" in cli("train", save_dir="stopped", **OPTIONS).err
     assert_allclose(tdcl.Run("stopped").dynamics.logits, tdcl.Run(TEACHER).dynamics.logits, atol=1e-3)

@@ -150,6 +150,7 @@ def test_the_page_works_offline_and_hovering_shows_the_text_as_text(cli, tiny, t
     texts = [f'{n} </script><img src=x onerror=window.ran=1> &amp; "$x$"' for n in range(12)]
     table = {"text": texts, "label": ["<i>yes", "$no$"] * 6}
     tdcl.train(table, dev=table, scheduler="comp", model=tiny(), lr=0.01, epochs=3, save_dir="run")
+    assert tdcl.Run("run").config["options"]["train_file"] == "<dict>"
     cli("report", "run")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=browser_path).new_page(offline=True)

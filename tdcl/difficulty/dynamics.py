@@ -1,5 +1,6 @@
 """A teacher's logits on the training set, epoch by epoch, and the folder that holds them."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,6 +48,12 @@ class Dynamics:
     @property
     def num_epochs(self) -> int:
         return len(self.logits)
+
+    def digest(self) -> str:
+        hashed = hashlib.sha256()
+        for logits in self.logits:
+            hashed.update(np.ascontiguousarray(logits, dtype="<f4").data)
+        return hashed.hexdigest()[:16]
 
     def per_epoch(self, measure: Callable[[Floats, Rows], ArrayLike]) -> Floats:
         """Applies `measure(logits, gold)` to chunks of rows. The result is [epoch, example], NaN where unseen."""

@@ -8,6 +8,7 @@ from typing import Any
 from tdcl.data.examples import Splits
 from tdcl.difficulty.scores import Scores
 from tdcl.job import Job, short_hash
+from tdcl.runs.folder import Run, read_dynamics, teacher_of
 from tdcl.settings import TrainingOptions
 
 # These change what a teacher records, but not how it trains.
@@ -25,9 +26,7 @@ def run_config(job: Job, splits: Splits, given: Scores | None = None) -> dict[st
     source = None
     if given is not None:
         baseline = baseline_results(job, splits, given)
-        source = given.digest(job.columns) + (
-            f" from a baseline with best step {baseline['best_step']}" if baseline else ""
-        )
+        source = _digest(job, given) + (f" from a baseline with best step {baseline['best_step']}" if baseline else "")
     return {
         "options": job.options,
         "identity": job.identity,
@@ -39,6 +38,13 @@ def run_config(job: Job, splits: Splits, given: Scores | None = None) -> dict[st
         "translated": splits.translated,
         "dynamics_epochs": None if job.columns else training.last_step(size) // training.steps_per_epoch(size),
     }
+
+
+def _digest(job: Job, given: Scores) -> str:
+    """A teacher is known by its stored logits, since the last bits of scores made from them depend on the CPU."""
+    if not job.teaching.teacher:
+        return given.digest(job.columns)
+    return read_dynamics(teacher_of(Run(job.teaching.teacher)), epochs=job.teaching.teacher_epochs).digest()
 
 
 def zero_shot(tests: dict[str, dict[str, Any]]) -> dict[str, float | None]:

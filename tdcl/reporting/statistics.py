@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,8 @@ def paired_difference(gains: NDArray[np.float64], weights: NDArray[np.float64]) 
     Seeds and items are crossed random effects. The variance of the mean is the seeds' own, plus the part
     of the items' that all seeds share, and the degrees of freedom are Satterthwaite's.
     """
+    from scipy import stats
+
     seeds, items = gains.shape
     per_seed = gains.sum(axis=1)
     mean = float(per_seed.mean())
