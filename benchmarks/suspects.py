@@ -2,8 +2,8 @@
 
 python benchmarks/suspects.py --data DIR
 
-cleanlab ranks out-of-sample probabilities, which it is given by 5-fold logistic regression, as its text tutorial
-does: on the same encoder's mean-pooled vectors, and on TF-IDF. Each time runs from the texts to the ranking."""
+cleanlab ranks out-of-sample probabilities, which it is given by scikit-learn's logistic regression in 5
+folds: on the same encoder's mean-pooled vectors, and on TF-IDF. Each time runs from the texts to the ranking."""
 
 import argparse
 import logging

@@ -168,6 +168,12 @@ def test_each_doubtful_plan_gets_its_one_warning(cli, columns, flags, warning):
     assert said.count("warning: ") == 1 and warning in said
 
 
+def test_a_probes_variability_is_doubted(cli, small):
+    cli("score", teacher_probe=True, save_dir="probe", **small)
+    for scheduler, doubted in (("compvar", True), ("comp", False)):
+        assert ("probe's variability" in cli("plan", scheduler=scheduler, teacher="probe", **small).err) == doubted
+
+
 def test_warnings_come_before_the_student_trains(cli, small):
     said = cli("train", **small | table(correctness=np.zeros_like) | {"epochs": 1}).err
     assert said.index("barely learnt") < said.index("student: ")

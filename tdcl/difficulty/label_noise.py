@@ -111,4 +111,5 @@ def _fit(logits: NDArray[Any], gold: Rows) -> NoiseFit:
     shares = np.linspace(shares[max(0, plausible[0] - 1)], shares[min(_GRID - 1, plausible[-1] + 1)], 4 * _GRID)
     surface, plausible = search(shares)
     best, scale = np.unravel_index(surface.argmax(), surface.shape)
-    return NoiseFit(*shares[[best, plausible[0], plausible[-1]]].tolist(), float(np.exp(between[scale])))
+    share, low, high = shares[[best, plausible[0], plausible[-1]]].tolist()
+    return NoiseFit(share, low, high, float(np.exp(between[scale])))

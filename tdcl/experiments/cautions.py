@@ -22,6 +22,7 @@ def cautions(job: Job, plan: Plan, scores: Scores, examples: Examples) -> list[s
     return [
         *_missing_classes(job, plan, examples),
         *_weak_teacher(scores, examples),
+        *_steady_teacher(job, scores),
         *_ties(job, plan, scores),
         *_neglect(job, plan),
     ]
@@ -52,12 +53,20 @@ def _weak_teacher(scores: Scores, examples: Examples) -> Iterator[str]:
         )
 
 
-def _ties(job: Job, plan: Plan, scores: Scores) -> Iterator[str]:
+def _steady_teacher(job: Job, scores: Scores) -> Iterator[str]:
+    if "variability" in job.columns and (scores.teacher or {}).get("identity", {}).get("teacher_probe"):
+        yield (
+            "A probe's variability has little to do with a fine-tuned model's. "
+            "Use a teacher that is no probe, or a scheduler that does not need variability."
+        )
     if job.curriculum.keep_ambiguous < 1 and not scores["variability"].any():
         yield (
             "Every example's variability is zero, so --keep-ambiguous keeps a random share. "
             "Train the teacher for at least two epochs."
         )
+
+
+def _ties(job: Job, plan: Plan, scores: Scores) -> Iterator[str]:
     if job.difficulty is None:
         return
     tied = np.unique(scores[job.difficulty], return_counts=True)[1].max() / plan.num_examples
