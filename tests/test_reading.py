@@ -158,7 +158,7 @@ def test_json_numbers_stay_as_written(read):
         ("a.json", '[{"text": "a", "label": 1},', "cut short"),
         ("a.jsonl", '{"text": ' + "[" * 100 + "]" * 100 + "}", "nests deeper"),
         ("a.jsonl", '{"text": ' + "[" * 100_000, "nests deeper"),
-        ("a.csv.gz", gzip.compress(b"text,label\na,x\n" * 50)[:-12], "cannot be read"),
+        ("a.csv.gz", gzip.compress(b"text,label\na,x\n" * 50, mtime=0)[:-12], "cannot be read"),
         ("a.parquet", "text,label", "Parquet"),
         ("a.xlsx", "text,label", "workbook"),
     ],
