@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.tdcl-installed
 DEV_INSTALLED := $(VENV)/.tdcl-dev-installed
+BUILD_INPUTS := pyproject.toml setup.py constraints.txt $(wildcard csrc/*)
 CORE := $(filter-out csrc/bindings.cpp,$(wildcard csrc/*.cpp))
 STRICT := -std=c++17 -Wall -Wextra -Wpedantic -Wshadow -Werror -ffp-contract=off -pthread
 
@@ -10,14 +11,15 @@ STRICT := -std=c++17 -Wall -Wextra -Wpedantic -Wshadow -Werror -ffp-contract=off
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml setup.py constraints.txt $(wildcard csrc/*)
+$(INSTALLED): $(BUILD_INPUTS)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-$(DEV_INSTALLED): $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	touch $@
+$(DEV_INSTALLED): $(BUILD_INPUTS)
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable ".[dev]"
+	touch $(INSTALLED) $@
 
 demo: $(INSTALLED)
 	$(BIN)/tdcl-train --task demo --scheduler compvar --difficulty confidence
@@ -38,8 +40,8 @@ test-cpp: $(DEV_INSTALLED)
 		$(CORE) tests/cpp/test_sampler.cpp -o build/test_sampler
 	build/test_sampler
 
-test-package: $(DEV_INSTALLED)
-	bash tests/check_package.sh $(abspath $(BIN))/python
+test-package:
+	bash tests/check_package.sh $(PYTHON)
 
 # Needs no network. It uses $(PYTHON), so that it runs in whatever environment has a CUDA build of torch.
 test-gpu:
