@@ -1,5 +1,7 @@
 """What every command does around its work: messages on standard error, and the exit status."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -44,6 +46,9 @@ def command(work: Callable[[list[str]], None]) -> Callable[..., int]:
 
 
 def _set_up_process() -> None:
+    # Importing torch and transformers makes very many lasting objects, and each search of them for cycles is wasted.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGUSR1, lambda *_: None)  # it asks for a checkpoint, so outside training it must not kill
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # results hold users' text, whatever the locale
