@@ -1,5 +1,6 @@
 """--export onnx, and prediction in int8."""
 
+import logging
 import shutil
 
 import numpy as np
@@ -31,6 +32,7 @@ def test_the_export_gives_the_models_logits_at_any_shape(exported, trained):
 
 
 def test_int8_is_close_and_close_calls_are_made_again(exported, uneven, monkeypatch):
+    monkeypatch.delattr("onnxruntime.quantization.quantize_dynamic")  # the export has done that work
     texts = list(load(**uneven).test["test"].texts)
     whole, rough = (tdcl.predict(exported, texts, precision=name, device="cpu") for name in ("auto", "int8"))
     assert rough["prediction"] == whole["prediction"] and rough["probability"] != whole["probability"]
@@ -39,7 +41,7 @@ def test_int8_is_close_and_close_calls_are_made_again(exported, uneven, monkeypa
     assert tdcl.predict(exported, texts, precision="int8") == whole
 
 
-def test_int8_exports_for_itself_and_takes_choices(small, tmp_path):
+def test_int8_exports_for_itself_and_takes_choices(small, tmp_path, monkeypatch):
     table = {
         "text": ["rain", "a b c"] * 9,
         "choices": [["fog", "snow"], ["x", "y z", "w"]] * 9,
@@ -47,8 +49,10 @@ def test_int8_exports_for_itself_and_takes_choices(small, tmp_path):
     }
     options = {name: small[name] for name in ("model", "lr", "device")} | {"epochs": 8, "eval_interval": 99}
     run = tdcl.train(table, **options, choice_columns="choices", save_dir=tmp_path)
+    monkeypatch.setattr(logging.root, "handlers", [])
     whole, rough = (tdcl.predict(run, table, precision=name) for name in ("fp32", "int8"))
     assert rough["prediction"] == whole["prediction"] and not (tmp_path / "best/onnx").exists()
+    assert not logging.root.handlers  # one would print every later message twice
 
 
 def test_what_onnx_cannot_do_is_refused_before_training(cli, job_of, small, monkeypatch, tmp_path):

@@ -22,6 +22,8 @@ from tdcl.storage import replacing
 
 log = logging.getLogger(__name__)
 
+_INT8_FILE = "model.int8.onnx"
+
 
 def onnx_path(model_folder: str | Path) -> Path:
     return Path(model_folder, "onnx", "model.onnx")
@@ -35,7 +37,7 @@ def check_onnx(asked_by: str, objective: Objective) -> None:
 
 
 def export_onnx(name: str, objective: Objective, path: Path) -> None:
-    """The file takes the tokenizer's padded outputs, and gives `logits`. It replaces the folder of `path`."""
+    """Replaces the folder of `path`. Classes and choices also get an 8-bit copy, since quantising takes seconds."""
     model, _ = load_model(getattr(transformers, objective.head), name)
     model.config.use_cache = False
     sample = load_tokenizer(name)(["a", "a a a a a a"] * 3, padding=True)
@@ -57,15 +59,26 @@ def export_onnx(name: str, objective: Objective, path: Path) -> None:
     with replacing(path.parent) as temporary:
         temporary.mkdir()
         program.save(temporary / path.name, external_data=False)  # but for a model over 2 GB
+        if objective.can_offer("probabilities"):
+            _quantise(temporary / path.name, temporary / _INT8_FILE)
+
+
+def _quantise(source: Path, target: Path) -> None:
+    import onnx
+    from onnxruntime.quantization import quantize_dynamic
+
+    graph = onnx.load(source)
+    del graph.graph.value_info[:]  # the quantiser transposes weights, and then trips over their old shapes
+    with _silence():
+        # Seven bits for weights, since without VNNI the sums of eight overflow.
+        quantize_dynamic(graph, target, ["MatMul"], per_channel=True, reduce_range=True)
 
 
 class Int8Network(Network):
     """Only evaluates, through ONNX Runtime. Each batch's activations share one scale, so outputs are approximate."""
 
     def __init__(self, name: str, model: Any, objective: Objective) -> None:
-        import onnx
         import onnxruntime
-        from onnxruntime.quantization import quantize_dynamic
 
         super().__init__(model, objective)
         onnxruntime.disable_telemetry_events()
@@ -73,16 +86,11 @@ class Int8Network(Network):
         settings.intra_op_num_threads = torch.get_num_threads()
         settings.add_session_config_entry("session.force_spinning_stop", "1")  # torch needs the cores between calls
         with TemporaryDirectory() as folder:
-            source, target = onnx_path(name), Path(folder, "int8.onnx")
-            if not source.exists():
+            path = onnx_path(name)
+            if not path.with_name(_INT8_FILE).exists():
                 log.info("Exporting %s to ONNX. tdcl-train --export onnx does that once and for all.", name)
-                export_onnx(name, objective, source := onnx_path(folder))
-            graph = onnx.load(source)
-            del graph.graph.value_info[:]  # the quantiser transposes weights, and then trips over their old shapes
-            with _silence():
-                # Seven bits for weights, since without VNNI the sums of eight overflow.
-                quantize_dynamic(graph, target, ["MatMul"], per_channel=True, reduce_range=True)
-            self._session = onnxruntime.InferenceSession(target, settings, ["CPUExecutionProvider"])
+                export_onnx(name, objective, path := onnx_path(folder))
+            self._session = onnxruntime.InferenceSession(path.with_name(_INT8_FILE), settings, ["CPUExecutionProvider"])
 
     def score_sequences(self, inputs: Any) -> Tensor:
         absent = np.zeros(inputs.grids["input_ids"].shape, np.int64)
@@ -94,10 +102,12 @@ class Int8Network(Network):
 @contextmanager
 def _silence() -> Iterator[None]:
     """The exporter and the quantiser log advice that is for their own developers."""
-    earlier = logging.root.manager.disable
+    earlier, placeholder = logging.root.manager.disable, logging.NullHandler()
     logging.disable(logging.WARNING)
+    logging.root.addHandler(placeholder)  # or else their logging.warning adds a handler that stays
     try:
         with quietly(), warnings.catch_warnings(action="ignore"):
             yield
     finally:
+        logging.root.removeHandler(placeholder)
         logging.disable(earlier)
