@@ -16,7 +16,7 @@ import tdcl
 from tdcl.testing import check_scheduler
 
 PAPER = ["random", "anneal", "annealvar", "comp", "compvar"]
-BUILT_IN = [*PAPER, "baby-step", "one-pass", "sorted", "plateau", "self-paced", "skip-learnt"]
+BUILT_IN = [*PAPER, "baby-step", "one-pass", "sorted", "importance", "plateau", "self-paced", "skip-learnt"]
 KNOWN = {
     "random": [[60, 53, 41, 26], [48, 64, 55, 18], [44, 88, 6, 54]],
     "anneal": [[85, 21, 81, 37], [35, 27, 63, 29], [88, 76, 58, 96]],

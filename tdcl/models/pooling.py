@@ -15,8 +15,8 @@ _GAIN = 8.0  # applied twice, so that the mean drowns the first token's own vect
 _TANH_RANGE = 0.5  # keeps the head's tanh nearly linear
 
 
-def can_pool(model: Any) -> bool:
-    return model.config.model_type in _FAMILIES and not getattr(model.config, "is_decoder", False)
+def can_pool(config: Any) -> bool:
+    return config.model_type in _FAMILIES and not getattr(config, "is_decoder", False)
 
 
 @torch.no_grad()

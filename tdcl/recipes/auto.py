@@ -80,7 +80,8 @@ class Choose(Stage):
 
     def _order(self, scores: Scores, settings: Choice) -> Choice:
         job, training = self.job, with_choice(self.job, settings.options).training
-        suggested = choose_options(scores, training.last_step(len(self.splits.train)) * training.batch_size)
+        num_draws = training.last_step(len(self.splits.train)) * training.batch_size
+        suggested = choose_options(scores, num_draws, has_head_start=training.head_start)
         given = {name: value for name, value in values_of(job.curriculum).items() if name in job.given}
         reasons = list(suggested.reasons)
         if any(suggested.options.get(name, job.default_of(name)) != value for name, value in given.items()):

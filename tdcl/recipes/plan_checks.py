@@ -11,6 +11,7 @@ from tdcl.errors import listing
 from tdcl.job import Job
 from tdcl.messages import warn_once
 from tdcl.runs.records import TeacherRecord
+from tdcl.schedulers.importance import Importance
 from tdcl.schedulers.plan import Plan
 
 _EXPECTED_DRAWS = 8  # chance alone leaves out a class that is due this often once in 3,000 times
@@ -88,6 +89,8 @@ def _ties(job: Job, plan: Plan, scores: Scores) -> Iterator[str]:
 
 
 def _neglect(job: Job, plan: Plan) -> Iterator[str]:
+    if isinstance(job.scheduler, Importance):  # leaving examples out is its purpose
+        return
     last = job.training.last_step(plan.num_examples)
     late = min(last, int(_LATE * len(plan)))
     early = plan.times_seen(0, late)

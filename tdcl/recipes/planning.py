@@ -17,6 +17,7 @@ from tdcl.runs.describing import baseline_results
 from tdcl.runs.records import TeacherRecord
 from tdcl.schedulers.auto import Choice
 from tdcl.schedulers.base import reacts
+from tdcl.schedulers.importance import Importance
 from tdcl.schedulers.plan import Plan
 from tdcl.schedulers.planning import plan_for
 
@@ -80,6 +81,8 @@ def plan_job(job: Job, splits: Splits, scores: Scores | None, choice: Choice | N
     )
     if plan.curriculum_steps == 0:
         description = f"All {budget:,} steps are in random order."
+    elif isinstance(job.scheduler, Importance):
+        description = f"The {budget:,} steps pass once over {budget * training.batch_size:,} of {size:,} examples."
     if reacts(job.scheduler):
         description = f"{job.scheduler.name} reacts to the student after each dev evaluation, over {budget:,} steps."
     if plan.num_kept < size:

@@ -9,7 +9,8 @@ from tdcl.data.examples import Examples
 from tdcl.difficulty.scores import Scores
 from tdcl.job import Job
 from tdcl.objectives.base import has_head
-from tdcl.schedulers.auto import Choice
+from tdcl.runs.records import TeacherRecord
+from tdcl.schedulers.auto import HIGH_ACCURACY, MANY_CLASSES, Choice
 
 MAIN_SETTINGS = ("head_start", "lr", "epochs", "class_weights")  # each of the others is chosen only along with one
 SETTINGS = (*MAIN_SETTINGS, "eval_interval", "warmup", "best_metric")
@@ -22,6 +23,9 @@ _HIGHEST_RATE = 1e-3
 _WARMUP = 0.1
 _EPOCHS, _EPOCHS_FOR_HARD_DATA, _MOST_EPOCHS = 3, 5, 20
 _FEWEST_STEPS = 80
+_BUDGETS = {"epochs", "max_steps", "stop_after_epochs"}
+_MANY_ROWS = 5000
+_SHARE_FOR_MANY_CLASSES, _SHARE_FOR_FEW_CLASSES = 0.2, 0.6
 _EASY_ACCURACY = 0.7
 _UNEVEN = 3  # the largest class over the smallest
 
@@ -31,33 +35,43 @@ def choose_settings(job: Job, examples: Examples, scores: Scores) -> Choice:
     if not examples.has_classes or examples.labels is None:
         return Choice({})
     from tdcl.models.loading import load_config
+    from tdcl.training.head_start import pools
 
     model = load_config(job.training.model)
     steps_per_epoch = job.training.steps_per_epoch(len(examples))
     is_hard = scores.teacher_accuracy is not None and scores.teacher_accuracy < _EASY_ACCURACY
+    is_trained = has_head(model, job.objective_for(examples).head)
+    settled = job.stated | job.layout.taken_by_plugins
+    length = (
+        Choice({}) if {"max_steps", "stop_after_epochs"} & job.stated else _length(steps_per_epoch, is_hard=is_hard)
+    )
+    has_start = job.training.head_start if "head_start" in settled else not is_trained
+    if has_start and pools(job, model) and not _BUDGETS & settled and _start_is_nearly_enough(job, examples, scores):
+        length = _part_of_an_epoch(steps_per_epoch, examples.num_outputs)
     suggestions = [
-        _start(steps_per_epoch, is_trained=has_head(model, job.objective_for(examples).head)),
+        _start(is_trained=is_trained),
         _rate(model, is_hard=is_hard, has_adapters=bool(job.training.lora_rank)),
-        Choice({}) if {"max_steps", "stop_after_epochs"} & job.stated else _length(steps_per_epoch, is_hard=is_hard),
+        length,
         _balance(examples),
     ]
     options: dict[str, Any] = {}
     reasons: list[str] = []
-    settled = job.stated | job.layout.taken_by_plugins
     for suggestion in suggestions:
-        if (suggestion.options.keys() & MAIN_SETTINGS) - settled:
+        if (suggestion.options.keys() & {*MAIN_SETTINGS, "max_steps"}) - settled:
             options |= {name: value for name, value in suggestion.options.items() if name not in settled}
             reasons += suggestion.reasons
+    if options and "eval_interval" not in settled:
+        options["eval_interval"] = steps_per_epoch
     return Choice(options, reasons)
 
 
-def _start(steps_per_epoch: int, *, is_trained: bool) -> Choice:
+def _start(*, is_trained: bool) -> Choice:
     if is_trained:
         return Choice({})
     reason = (
         "The head starts from a linear classifier on the frozen model, and is kept unless training beats it on dev."
     )
-    return Choice({"head_start": True, "eval_interval": steps_per_epoch}, [reason])
+    return Choice({"head_start": True}, [reason])
 
 
 def _rate(model: Any, *, is_hard: bool, has_adapters: bool) -> Choice:
@@ -83,6 +97,25 @@ def _length(steps_per_epoch: int, *, is_hard: bool) -> Choice:
         epochs = min(_MOST_EPOCHS, math.ceil(_FEWEST_STEPS / steps_per_epoch))
         reason = f"The file is small, so it takes {epochs} epochs to make {epochs * steps_per_epoch} steps."
     return Choice({"epochs": epochs}, [reason])
+
+
+def _start_is_nearly_enough(job: Job, examples: Examples, scores: Scores) -> bool:
+    """Only a probe of the same model tells how good the start is. Corrected labels flatter it, as do large classes."""
+    is_own_probe = TeacherRecord.from_json(scores.teacher).is_probe and not job.teaching.teacher_model
+    if len(examples) < _MANY_ROWS or not is_own_probe or examples.revision or scores.teacher_accuracy is None:
+        return False
+    sizes, right = np.bincount(examples.labels), scores["correctness"] / (scores.levels["correctness"] - 1)
+    return bool(np.mean(np.bincount(examples.labels, right)[sizes > 0] / sizes[sizes > 0]) >= HIGH_ACCURACY)
+
+
+def _part_of_an_epoch(steps_per_epoch: int, num_classes: int) -> Choice:
+    """With few classes, a linear head is soon at its limit, and training has more to add."""
+    share = _SHARE_FOR_MANY_CLASSES if num_classes >= MANY_CLASSES else _SHARE_FOR_FEW_CLASSES
+    reason = (
+        f"The file is large, and the frozen model gets at least {HIGH_ACCURACY:.0%} of a typical class right, so "
+        f"{share:.0%} of an epoch is nearly enough. For the last point or so, try --epochs {_EPOCHS}."
+    )
+    return Choice({"max_steps": math.ceil(share * steps_per_epoch)}, [reason])
 
 
 def _balance(examples: Examples) -> Choice:

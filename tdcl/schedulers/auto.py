@@ -11,9 +11,10 @@ from tdcl.schedulers.columns import ScoreColumns
 from tdcl.schedulers.ranking import SUSPECT_ABOVE
 
 EVIDENCE = ("confidence", "correctness", "suspicion")
+MANY_CLASSES = 16
+HIGH_ACCURACY = 0.85
 
 _LEAST_NOISE = 0.02  # below this, the suspects are as likely to be rare cases as mistakes
-_MANY_CLASSES = 16
 _LEAST_EPOCHS = 3  # the hardest examples come last in the sorted epoch, and need more passes after it
 _LEAST_ACCURACY = 0.5
 
@@ -26,7 +27,7 @@ class Choice:
     reasons: Sequence[str] = ()
 
 
-def choose_options(scores: Any, num_draws: int) -> Choice:
+def choose_options(scores: Any, num_draws: int, *, has_head_start: bool = False) -> Choice:
     """`num_draws` is the budget in examples. Whatever has no evidence for it stays as in random order."""
     columns = ScoreColumns(scores)
     options: dict[str, Any] = {"scheduler": "random"}
@@ -40,13 +41,17 @@ def choose_options(scores: Any, num_draws: int) -> Choice:
         reasons.append("Few labels are plainly wrong, so no row is left out. Mistakes that follow a pattern go unseen.")
 
     sizes = np.unique(columns.classes, return_counts=True)[1]
-    if _effective_number(sizes) < _MANY_CLASSES:
-        return Choice(options, [*reasons, _why_no_order(sizes)])
-    options["stratify"] = True
-    reasons.append(f"There are {len(sizes):,} classes, so each batch gets an even mix of them.")
+    if has_many_classes := _effective_number(sizes) >= MANY_CLASSES:
+        options["stratify"] = True
+        reasons.append(f"There are {len(sizes):,} classes, so each batch gets an even mix of them.")
 
     accuracy = columns.numbers("correctness").mean() / max(1, columns.levels("correctness") - 1)
-    if num_draws < _LEAST_EPOCHS * columns.size:
+    if has_head_start and num_draws < columns.size and accuracy >= HIGH_ACCURACY:
+        options["scheduler"] = "importance"
+        reasons.append("The budget is under an epoch, so it goes mostly to the rows that the teacher doubts.")
+    elif not has_many_classes:
+        reasons.append(_why_no_order(sizes))
+    elif num_draws < _LEAST_EPOCHS * columns.size:
         reasons.append(f"Starting with the easy rows needs at least {_LEAST_EPOCHS} epochs, so the order is random.")
     elif accuracy < _LEAST_ACCURACY:
         reasons.append("The teacher is right too seldom to tell easy rows from hard ones, so the order is random.")
@@ -57,10 +62,10 @@ def choose_options(scores: Any, num_draws: int) -> Choice:
 
 
 def _why_no_order(sizes: Rows) -> str:
-    rule = f"The order is random: sorting has helped only with {_MANY_CLASSES} or more classes of similar size"
-    if len(sizes) < _MANY_CLASSES:
+    rule = f"The order is random: sorting has helped only with {MANY_CLASSES} or more classes of similar size"
+    if len(sizes) < MANY_CLASSES:
         return f"{rule}."
-    largest = np.sort(sizes)[::-1][: _MANY_CLASSES // 4]
+    largest = np.sort(sizes)[::-1][: MANY_CLASSES // 4]
     share = largest.sum() / sizes.sum()
     return f"{rule}, and here {len(largest)} of the {len(sizes):,} classes hold {share:.0%} of the rows."
 

@@ -13,7 +13,7 @@ from tdcl.sampling import BucketMixer, PrefixSampler, Rows, derive_seed, interle
 from tdcl.schedulers.phases import Epochs, EvenPasses, FirstSteps, GrowingPool, Passes, Phase
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Course:
     """`ranking` holds the rows to train on, in the order in which to introduce them. `weights` is indexed by row."""
 

@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 
 
 def paper_settings(lr: float, *, batch_size: int = 32, max_length: int = 128, epochs: int = 10) -> dict[str, Any]:
-    return {"lr": lr, "batch_size": batch_size, "max_length": max_length, "epochs": epochs}
+    """Naming `eval_interval` keeps the paper's rhythm under auto too."""
+    return {"lr": lr, "batch_size": batch_size, "max_length": max_length, "epochs": epochs, "eval_interval": None}
 
 
 class Source:

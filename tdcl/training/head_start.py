@@ -33,7 +33,7 @@ def fit_head(
 ) -> dict[str, Tensor]:
     """Returns the head's weights. If it `pools`, they expect its pooling layer, which is yet to be added."""
     hardware = Hardware.choose(job.runtime.device, job.training.precision)
-    if pools(job, model):
+    if pools(job, model.config):
         if probe:
             vectors = Vectors.load(probe)
         else:
@@ -45,9 +45,9 @@ def fit_head(
     return {name: weight.detach() for name, weight in model.named_parameters() if name not in body}
 
 
-def pools(job: Job, model: Any) -> bool:
+def pools(job: Job, config: Any) -> bool:
     """An adapter must fit the pretrained model, so with one, no layer is added."""
-    return can_pool(model) and not job.training.lora_rank
+    return can_pool(config) and not job.training.lora_rank
 
 
 def _fit_to_means(model: Any, vectors: Vectors, train: Encoded, weights: np.ndarray) -> None:

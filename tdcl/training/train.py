@@ -125,7 +125,7 @@ def _make_trainer(context: Context, job: Job, splits: Splits, lesson: Lesson, fo
             counts[lesson.plan.dropped()] = 0
             head = context.processes.on_main(lambda: fit_head(context, job, model, train, counts, lesson.probe))
             model.load_state_dict(head, strict=False)
-        if pools(job, model):
+        if pools(job, model.config):
             add_pooling_layer(model)
     if options.lora_rank:
         torch.default_generator.manual_seed(derive_seed(options.seed, "adapters"))
