@@ -4,6 +4,7 @@ import os
 import sys
 
 import torch
+import torch.distributed.nn  # imported later, as DistributedDataParallel would, it keeps the group alive for ever
 from torch.utils.data import DataLoader, TensorDataset
 
 import tdcl
@@ -52,6 +53,8 @@ def main(folder: str = "runs/bars") -> None:
 
     for name, model in (("teacher", teacher), ("student", student)):
         print(f"{name} accuracy on synthetic images: {(model(images).argmax(1) == labels).float().mean():.3f}")
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()  # or gloo's threads can abort the exit
 
 
 if __name__ == "__main__":

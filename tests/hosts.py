@@ -3,6 +3,7 @@
 As a script under torchrun, it runs every host and saves what each process saw.
 """
 
+import gc
 import sys
 from pathlib import Path
 
@@ -145,3 +146,5 @@ if __name__ == "__main__":
                 outcomes[host, scheduler, resume] = (model.seen, model.weight.detach())
                 torch.distributed.barrier()
     torch.save(outcomes, Path(sys.argv[1], f"rank{torch.distributed.get_rank()}.pt"))
+    gc.collect()  # the trainers hold the group, in cycles
+    torch.distributed.destroy_process_group()  # or gloo's threads can abort the exit

@@ -70,11 +70,28 @@ def test_the_stock_path_the_eval_pass_class_weights_and_patience_match_too(optio
     assert_close_runs(tdcl.Run(tmp_path / "two"), tdcl.train(save_dir=tmp_path / "one", **run))
 
 
+JOIN_AND_LEAVE = """
+import gc, weakref, torch
+from tdcl.training.distributed import joined_processes
+with joined_processes(torch.device("cpu")):
+    group = weakref.ref(torch.distributed.group.WORLD)
+    torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+gc.collect()
+print("freed" if group() is None else "held")
+"""
+
+
+def test_the_group_is_freed_before_the_exit_that_its_threads_could_abort(tmp_path):
+    (tmp_path / "join.py").write_text(JOIN_AND_LEAVE)
+    assert torchrun(tmp_path / "join.py").stdout.count("freed") == 2
+
+
 SEVERAL_JOBS = """
-import json, sys, torch, tdcl
+import json, sys, torch.distributed.nn, tdcl
 torch.distributed.init_process_group("gloo")
 for job in json.loads(sys.argv[1]):
     tdcl.train(**job)
+torch.distributed.destroy_process_group()
 """
 
 

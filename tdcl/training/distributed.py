@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
@@ -72,6 +73,8 @@ def joined_processes(device: torch.device) -> Iterator[Processes]:
         return
     ours = not distributed.is_initialized()
     if ours:
+        # Imported any later, it holds on to the group, whose threads can then abort the exit.
+        import_module("torch.distributed.nn")
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     # The wait is long since the first process may be scoring or saving. A peer's death ends it at once.
     host_group = distributed.new_group(backend="gloo", timeout=timedelta(hours=24))
