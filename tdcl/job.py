@@ -13,6 +13,7 @@ from tdcl.config.options import (
     DEFAULT_RECIPE,
     CurriculumOptions,
     DataOptions,
+    GuessOptions,
     RuntimeOptions,
     TeacherOptions,
     TrainingOptions,
@@ -33,7 +34,7 @@ from tdcl.schedulers.even_groups import EvenGroups
 from tdcl.schedulers.make_plan import asks_for_groups, columns_needed, difficulty_for
 from tdcl.tasks import Task
 
-_GROUPS = ("data", "curriculum", "teaching", "training", "runtime")
+_GROUPS = ("data", "curriculum", "teaching", "guessing", "training", "runtime")
 _ABOUT_ORDER = values_of(CurriculumOptions()) | values_of(TeacherOptions())  # with their defaults
 
 
@@ -51,6 +52,7 @@ class Job:
     data: DataOptions
     curriculum: CurriculumOptions
     teaching: TeacherOptions
+    guessing: GuessOptions
     training: TrainingOptions
     runtime: RuntimeOptions
     review: Review | None = None  # what --reviewed says of the data

@@ -8,7 +8,14 @@ from typing import Any
 
 from tdcl.config.components import AUTO, DEFAULT_SCHEDULER, Components
 from tdcl.config.fields import flag
-from tdcl.config.options import CurriculumOptions, DataOptions, RuntimeOptions, TeacherOptions, TrainingOptions
+from tdcl.config.options import (
+    CurriculumOptions,
+    DataOptions,
+    GuessOptions,
+    RuntimeOptions,
+    TeacherOptions,
+    TrainingOptions,
+)
 from tdcl.data.examples import Examples, Splits
 from tdcl.errors import UserError
 from tdcl.job import Job
@@ -77,6 +84,7 @@ def _job(components: Components, train: Examples, settled: Mapping[str, Any], re
         data=configs[DataOptions],
         curriculum=configs[CurriculumOptions],
         teaching=configs[TeacherOptions],
+        guessing=configs[GuessOptions],
         training=training,
         runtime=runtime,
         review=review,

@@ -11,6 +11,7 @@ from tdcl.config.options import (
     ChoiceOptions,
     CurriculumOptions,
     DataOptions,
+    GuessOptions,
     RuntimeOptions,
     TeacherOptions,
     TrainingOptions,
@@ -28,6 +29,7 @@ _COMMON: dict[str, type] = {
     "data": DataOptions,
     "curriculum": CurriculumOptions,
     "teacher": TeacherOptions,
+    "guessed labels": GuessOptions,
     "training": TrainingOptions,
     "running": RuntimeOptions,
 }

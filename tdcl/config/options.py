@@ -33,6 +33,10 @@ class DataOptions:
     max_eval_examples: int | None = option(None, "evaluate on a seeded sample of each split", at_least=1)
     # From Python, each may also be a Dataset or a DataFrame. They affect the result through the data's digest.
     reviewed: tuple[Any, ...] = _unhashed((), "filled sheets of tdcl-review, or files of trusted rows", metavar="FILE")
+    unlabelled: tuple[Any, ...] | None = _unhashed(
+        None, "text for a model to label; with no file, the data's own unlabelled rows", metavar="FILE"
+    )
+    max_unlabelled: int | None = _unhashed(None, "use a seeded sample of it; else as much as pays", at_least=1)
     skip_tests: bool = _unhashed(False, "leave the test sets out, as when tuning")
     split_copies: bool = _unhashed(False, "let copies of a training row be held out as dev")
     data_seed: int = option(0, "picks the samples and any held-out dev rows", at_least=0, at_most=MAX_SEED)
@@ -70,6 +74,12 @@ class TeacherOptions:
     teacher_lr: float | None = option(
         None, "the teacher's learning rate, if not the student's", above=0, at_most=MAX_RATE
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class GuessOptions:
+    distil_from: str | None = option(None, "learn from this run's or model's probabilities", metavar="RUN_OR_MODEL")
+    rounds: int = option(3, "times that the student labels --unlabelled anew", at_least=1, at_most=100)
 
 
 @dataclass(frozen=True, kw_only=True)

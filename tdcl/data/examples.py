@@ -261,11 +261,15 @@ class Tests:
 
 @dataclass(frozen=True, kw_only=True)
 class Splits(Tests):
-    """A task's data. A `guide` chooses the checkpoint in dev's place. Its labels are guesses, so it gets no figure."""
+    """A task's data. A `guide` chooses the checkpoint in dev's place. Its labels are guesses, so it gets no figure.
+
+    `unlabelled` is the pool that a model may label. It has the classes of `train`, but no labels.
+    """
 
     train: Examples
     dev: Examples
     guide: Examples | None = None
+    unlabelled: Examples | None = None
 
     def sample(self, train_size: int | None, eval_size: int | None, seed: int) -> "Splits":
         groups: dict[str, Any] = {
