@@ -9,7 +9,8 @@ import torch
 import transformers
 
 import tdcl
-from tdcl.data.tokens import Encoded, Tokens, offsets_of
+from tdcl.data.ragged import offsets_of
+from tdcl.data.tokens import Encoded, Tokens
 from tdcl.models.heads import fold_scale
 from tdcl.models.limits import length_for
 from tdcl.models.loading import load_for_training, load_tokenizer

@@ -15,7 +15,8 @@ from tdcl.config.components import AUTO, DEFAULT_SCHEDULER
 from tdcl.config.fields import build
 from tdcl.data.examples import Examples
 from tdcl.data.predictions import Predictions, as_objects, softmax
-from tdcl.data.tokens import Tokens, offsets_of
+from tdcl.data.ragged import offsets_of
+from tdcl.data.tokens import Tokens
 from tdcl.difficulty import DIFFICULTIES
 from tdcl.difficulty.base import Embeddings, check_needs, with_difficulty
 from tdcl.difficulty.dynamics import Dynamics, readable_from

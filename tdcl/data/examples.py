@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from tdcl.data.labels import label_key
 from tdcl.data.origins import duplicate_ids, repeats_in
+from tdcl.data.soft_labels import SoftLabels
 from tdcl.errors import UserError, first_line
 from tdcl.sampling import Rows
 from tdcl.tables.bad_rows import refuse_bad_rows
@@ -20,7 +21,7 @@ from tdcl.tables.table import place_of
 
 _LONGEST_LABEL_SHOWN = 300
 _GIVEN = ("texts", "pairs", "choices", "parts", "labels", "targets", "ids", "groups", "bonds")
-_PER_EXAMPLE = (*_GIVEN, "soft_labels", "lines", "files", "origins")
+PER_EXAMPLE = (*_GIVEN, "guessed", "lines", "files", "origins")
 _CHAIN_SHARE, _LONGEST_CHAIN = 0.05, 2500  # half of the usual dev set
 
 
@@ -44,7 +45,8 @@ class Examples:
     Rows with the same entry in `origins`, unless it is blank, are versions of one example, such as its translations.
     Rows with the same entry in `bonds`, unless it is blank, belong together, as one customer's do.
     `groups` names each row's language, genre or channel, say; a blank is a group too.
-    `columns` has the further ones that flags name. `soft_labels` and `revision` are set by a review, and not by a task.
+    `columns` has the further ones that flags name. The last three are set by a review or a model, and not by a task:
+    `soft_labels` are learnt in place of the labels, and `guessed` marks the rows that only a model has labelled.
     """
 
     texts: Sequence[str]
@@ -62,7 +64,8 @@ class Examples:
     bonds: Sequence[str] | None = None
     groups: Sequence[str] | None = None
     columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    soft_labels: Any = None  # [example, class]
+    soft_labels: Any = None  # `SoftLabels`, which may be given as [example, class]
+    guessed: Any = None
     revision: Revision | None = None
 
     def __post_init__(self) -> None:
@@ -78,8 +81,10 @@ class Examples:
             bounds = len(self.label_names) if self.choices is None else np.fromiter(map(len, self.choices), np.int64)
             for row in np.flatnonzero((self.labels < 0) | (self.labels >= bounds))[:1]:
                 raise UserError(f"{self.place(row)}: label {self.labels[row]} is out of range. Number labels from 0.")
-        if self.soft_labels is not None:
-            object.__setattr__(self, "soft_labels", np.asarray(self.soft_labels, np.float32))
+        if not isinstance(self.soft_labels, SoftLabels | None):
+            object.__setattr__(self, "soft_labels", SoftLabels.whole(np.asarray(self.soft_labels)))
+        if self.guessed is not None:
+            object.__setattr__(self, "guessed", np.asarray(self.guessed, bool))
         check_unique_ids(self.ids, self.place)
 
     def _label_numbers(self) -> Rows:
@@ -108,6 +113,13 @@ class Examples:
     @property
     def is_labelled(self) -> bool:
         return self.labels is not None or self.targets is not None
+
+    @cached_property
+    def without_guesses(self) -> "Examples":
+        """The rows whose labels were given, with just those labels."""
+        if self.guessed is None:
+            return self
+        return replace(self.take(np.flatnonzero(~self.guessed)), soft_labels=None, guessed=None)
 
     @property
     def has_classes(self) -> bool:
@@ -157,7 +169,7 @@ class Examples:
     def class_probabilities(self) -> NDArray[np.float32]:
         """The labels as [example, class]."""
         if self.soft_labels is not None:
-            return self.soft_labels
+            return self.soft_labels.dense()
         return (self.labels[:, None] == np.arange(self.num_outputs)).astype(np.float32)
 
     def label_texts(self) -> NDArray[Any]:
@@ -206,11 +218,12 @@ class Examples:
 
     def take(self, rows: Rows | Sequence[int]) -> "Examples":
         positions = np.asarray(rows).tolist()
-        columns = {name: getattr(self, name) for name in _PER_EXAMPLE}
+        columns = {name: getattr(self, name) for name in PER_EXAMPLE}
         picked: dict[str, Any] = {
             name: [column[row] for row in positions] for name, column in columns.items() if column is not None
         }
         picked["columns"] = {name: [column[row] for row in positions] for name, column in self.columns.items()}
+        picked["soft_labels"] = self.soft_labels and self.soft_labels.take(np.array(positions, np.int64))
         return replace(self, **picked, revision=self.revision and replace(self.revision, fingerprint=None))
 
     def lottery(self, seed: int, purpose: str) -> Rows:

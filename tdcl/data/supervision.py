@@ -22,8 +22,9 @@ class Supervision:
         """Gives every class the same total weight."""
         if examples.soft_labels is None:
             return cls(ids=examples.ids, weights=1 / np.bincount(examples.labels)[examples.labels])
-        sizes = np.maximum(1, examples.soft_labels.sum(axis=0, dtype=np.float64))
-        return cls(ids=examples.ids, weights=examples.soft_labels @ (1 / sizes))
+        parts = examples.soft_labels.parts
+        sizes = np.maximum(1, sum(part.dense().sum(axis=0, dtype=np.float64) for part in parts()))
+        return cls(ids=examples.ids, weights=np.concatenate([part.dense() @ (1 / sizes) for part in parts()]))
 
     def weights_for(self, examples: Examples) -> NDArray[np.float64]:
         """Joins by id."""

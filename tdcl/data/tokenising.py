@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdcl.data.examples import Examples
-from tdcl.data.tokens import Tokens, offsets_of
+from tdcl.data.ragged import offsets_of
+from tdcl.data.tokens import Tokens
 from tdcl.sampling import Rows
 
 _ROWS_PER_CALL = 1024

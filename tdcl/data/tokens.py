@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdcl.data.examples import Examples
+from tdcl.data.ragged import concatenated_ranges, offsets_of
 from tdcl.sampling import Rows
 
 
@@ -99,13 +100,3 @@ class Encoded:
         lengths = self.tokens.example_offsets[rows + 1] - self.tokens.example_offsets[rows]
         starts = np.repeat(offsets_of(lengths)[:-1], self.marks.counts(rows))
         return starts + self.marks.places[self.marks.numbers(rows)]
-
-
-def offsets_of(lengths: Any) -> Rows:
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-
-def concatenated_ranges(starts: Rows, lengths: Rows) -> Rows:
-    """`range(start, start + length)` for each pair, end to end."""
-    offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)

@@ -11,6 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
 from tdcl.config.options import TrainingOptions
+from tdcl.data.examples import Examples
 from tdcl.data.labels import is_wordy
 from tdcl.data.tokens import Encoded
 from tdcl.frozen.embed import embed, rounded_vectors
@@ -30,6 +31,7 @@ _PENALTY_BESIDE_OLD = 0.5  # lower, since a new class must hold its own against 
 _ITERATIONS = 60
 _ROWS_PER_PART = 1 << 14
 _ROWS_FOR_UNITS = 2000
+_MOST_GUESSED_ROWS = 20_000
 
 
 def fit_head(
@@ -42,6 +44,8 @@ def fit_head(
     vectors: Vectors | None,
 ) -> dict[str, Tensor]:
     """Returns what it has fitted, if anything. If it `pools`, that expects a pooling layer, yet to be added."""
+    if options.head_start and (rows := _rows_for_head(train.examples, options.seed)) is not None:
+        train, weights, vectors = pretrained.encode(train.examples.take(rows)), weights[rows], None
     objective, examples = pretrained.objective, train.examples
     is_trained, known = has_head(model.config, objective.head), []
     if is_trained and objective.can_offer("classes"):  # whether the trained head has each class
@@ -64,6 +68,14 @@ def fit_head(
         _fit_last_layer(model, features, examples.class_probabilities(), weights, keeps_old=bool(known))
     body = body_keys(model)
     return {name: tensor for name, tensor in model.state_dict().items() if name not in body}
+
+
+def _rows_for_head(examples: Examples, seed: int) -> Rows | None:
+    """A linear head has no use for all of a large pool. None means every row."""
+    if examples.guessed is None or examples.guessed.sum() <= _MOST_GUESSED_ROWS:
+        return None
+    order = examples.lottery(seed, "head")
+    return np.union1d(np.flatnonzero(~examples.guessed), order[examples.guessed[order]][:_MOST_GUESSED_ROWS])
 
 
 def starts_from_vectors(options: TrainingOptions, config: Any) -> bool:

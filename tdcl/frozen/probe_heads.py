@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tdcl.data.tokens import Encoded, Tokens, concatenated_ranges
+from tdcl.data.ragged import concatenated_ranges
+from tdcl.data.tokens import Encoded, Tokens
 from tdcl.sampling import Rows, shuffled
 from tdcl.storage import reading, replacing
 

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from tdcl.data.predictions import Predictions, as_objects
+from tdcl.data.ragged import concatenated_ranges
 from tdcl.data.replies import LEAST_ROOM
-from tdcl.data.tokens import Encoded, concatenated_ranges
+from tdcl.data.tokens import Encoded
 from tdcl.errors import UserError
 from tdcl.inference.forward import similar_lengths
 from tdcl.messages import log

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tdcl.data.tokens import Tokens, concatenated_ranges, offsets_of
+from tdcl.data.ragged import concatenated_ranges, offsets_of
+from tdcl.data.tokens import Tokens
 from tdcl.errors import first_line
 from tdcl.models.distributed import Processes
 from tdcl.models.fast.families import fast_kind, make_network

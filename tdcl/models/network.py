@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tdcl.data.tokens import Encoded, Tokens, concatenated_ranges
+from tdcl.data.ragged import concatenated_ranges
+from tdcl.data.tokens import Encoded, Tokens
 from tdcl.objectives.base import Objective, Targets
 from tdcl.sampling import Rows
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tdcl.config.registry import Component, Registry
 from tdcl.data.examples import Examples
 from tdcl.data.predictions import Predictions
+from tdcl.data.soft_labels import SoftLabels
 from tdcl.data.tokenising import tokenize
 from tdcl.data.tokens import Encoded
 from tdcl.errors import UserError, excerpt
@@ -202,6 +203,22 @@ class Objective(Component):
         return other
 
     def predict(self, outputs: NDArray[Any], examples: Examples) -> Predictions:
+        raise NotImplementedError
+
+    @classmethod
+    def can_guess(cls) -> bool:
+        """Whether it has the next three methods, and its `targets` give any `soft_labels`."""
+        return cls.guesses is not Objective.guesses
+
+    def guesses(self, outputs: NDArray[Any], examples: Examples) -> SoftLabels:
+        """What another model can learn from these outputs, which have any `output_shift` built in."""
+        raise NotImplementedError
+
+    def soft_labels_of(self, examples: Examples) -> SoftLabels:
+        """The examples' own labels, in the same form."""
+        raise NotImplementedError
+
+    def likeliest_labels(self, guesses: SoftLabels, examples: Examples) -> Labels:
         raise NotImplementedError
 
     def answer_types(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from tdcl.data.examples import Examples
 from tdcl.data.finding_classes import find_labels
 from tdcl.data.labels import class_positions, items_in, sorted_names, truth_of, unknown_labels
 from tdcl.data.predictions import ClassCounts, Floats, Predictions, optional_columns
+from tdcl.data.soft_labels import SoftLabels
 from tdcl.data.tokens import Encoded
 from tdcl.errors import UserError, excerpt
 from tdcl.objectives.base import LabelColumn, Labels, Objective, OutputScale, Targets, register_objective
@@ -27,6 +28,7 @@ from tdcl.tables.table import Table, as_text, text_fault
 _USUAL_THRESHOLD = 0.5
 _CERTAIN = 1000.0  # a logit beyond any threshold
 _FEWEST_FOR_OWN_THRESHOLD = 5  # dev rows with the label
+_ROWS_PER_PART = 4096
 
 Flags = NDArray[np.bool_]
 
@@ -108,6 +110,8 @@ class MultiLabel(Objective):
         return [_CERTAIN if name in labels else -_CERTAIN for name in train.label_names]
 
     def targets(self, data: Encoded, rows: Rows) -> dict[str, NDArray[Any]]:
+        if data.examples.soft_labels:
+            return {"flags": data.examples.soft_labels[rows]}
         sets, names = data.examples.targets, data.examples.label_names
         return {} if sets is None else {"flags": _as_flags([sets[row] for row in rows], names).astype(np.float32)}
 
@@ -148,6 +152,18 @@ class MultiLabel(Objective):
             probabilities=probabilities,
             sureness=np.where(predicted, probabilities, 1 - probabilities).prod(axis=1),
         )
+
+    def guesses(self, outputs: NDArray[Any], examples: Examples) -> SoftLabels:
+        return SoftLabels.of(_sigmoid(outputs), exclusive=False)
+
+    def soft_labels_of(self, examples: Examples) -> SoftLabels:
+        starts = range(0, len(examples), _ROWS_PER_PART)
+        flags = (_as_flags(examples.targets[start : start + _ROWS_PER_PART], examples.label_names) for start in starts)
+        return SoftLabels.joined([SoftLabels.of(part.astype(np.float32), exclusive=False) for part in flags])
+
+    def likeliest_labels(self, guesses: SoftLabels, examples: Examples) -> Labels:
+        rows = zip(guesses.columns, guesses.values >= _USUAL_THRESHOLD, strict=True)
+        return Labels(targets=[[examples.label_names[at] for at in sorted(row[applies])] for row, applies in rows])
 
     def answer_types(self) -> dict[str, Any]:
         return {"prediction": None if self.config.label_separator else list, "probability": None}

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from tdcl.data.examples import Examples
 from tdcl.data.labels import label_key
-from tdcl.data.tokens import Encoded, offsets_of
+from tdcl.data.ragged import offsets_of
+from tdcl.data.tokens import Encoded
 from tdcl.errors import UserError, excerpt
 from tdcl.messages import log
 from tdcl.objectives.base import LabelColumn, Labels, Targets, has_head, register_objective
@@ -57,6 +58,11 @@ class MultipleChoice(OneAnswer):
 
     def outputs(self, logits: Tensor, targets: Targets) -> Tensor:
         return logits.flatten()[targets["sequences"]].masked_fill(targets["absent"], -math.inf)
+
+    def loss(self, outputs: Tensor, targets: Targets) -> Tensor:
+        if not targets["labels"].is_floating_point():
+            return super().loss(outputs, targets)
+        return -(outputs.log_softmax(1).masked_fill(targets["absent"], 0) * targets["labels"]).sum(1)
 
 
 def _position(answer: str, first: int) -> int:

@@ -10,9 +10,10 @@ from tdcl.data.examples import Examples
 from tdcl.data.finding_classes import objective_for_lists
 from tdcl.data.labels import sole_item, unknown_labels
 from tdcl.data.predictions import Predictions, softmax
+from tdcl.data.soft_labels import SoftLabels
 from tdcl.data.tokens import Encoded
 from tdcl.errors import listing
-from tdcl.objectives.base import LabelColumn, Objective, Targets
+from tdcl.objectives.base import LabelColumn, Labels, Objective, Targets
 from tdcl.objectives.signals import Signals, Tensor
 from tdcl.sampling import Rows
 from tdcl.tables.bad_rows import refuse_bad_rows
@@ -49,6 +50,15 @@ class OneAnswer(Objective):
             probability=probabilities.max(axis=1),
             probabilities=probabilities,
         )
+
+    def guesses(self, outputs: NDArray[Any], examples: Examples) -> SoftLabels:
+        return SoftLabels.of(softmax(outputs))
+
+    def soft_labels_of(self, examples: Examples) -> SoftLabels:
+        return SoftLabels.certain(examples.labels, examples.num_outputs)
+
+    def likeliest_labels(self, guesses: SoftLabels, examples: Examples) -> Labels:
+        return Labels(positions=guesses.likeliest.tolist())
 
 
 def with_one_label_each(column: LabelColumn, cells: Iterable[Any]) -> Table:

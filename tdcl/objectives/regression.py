@@ -10,6 +10,7 @@ from tdcl.data.examples import Examples
 from tdcl.data.finding_classes import total_rows
 from tdcl.data.labels import sole_item
 from tdcl.data.predictions import Predictions
+from tdcl.data.soft_labels import SoftLabels
 from tdcl.data.tokens import Encoded
 from tdcl.errors import UserError, excerpt
 from tdcl.messages import log
@@ -81,7 +82,9 @@ class Regression(Objective):
     def targets(self, data: Encoded, rows: Rows) -> dict[str, NDArray[Any]]:
         if data.examples.targets is None:
             return {}
-        return super().targets(data, rows) | {"spread": np.array([_spread(data.examples)], np.float32)}
+        guesses = data.examples.soft_labels
+        numbers = {"targets": guesses[rows][:, 0]} if guesses else super().targets(data, rows)
+        return numbers | {"spread": np.array([_spread(data.examples)], np.float32)}
 
     def loss(self, outputs: Tensor, targets: Targets) -> Tensor:
         return ((outputs[:, 0] - targets["targets"]) / targets["spread"]).square()
@@ -92,6 +95,15 @@ class Regression(Objective):
     def predict(self, outputs: NDArray[Any], examples: Examples) -> Predictions:
         gold = None if examples.targets is None else np.array(examples.targets, np.float64)
         return Predictions(ids=examples.ids, predicted=outputs[:, 0].astype(np.float64), gold=gold)
+
+    def guesses(self, outputs: NDArray[Any], examples: Examples) -> SoftLabels:
+        return SoftLabels.of(outputs, exclusive=False)
+
+    def soft_labels_of(self, examples: Examples) -> SoftLabels:
+        return self.guesses(np.array(examples.targets)[:, None], examples)
+
+    def likeliest_labels(self, guesses: SoftLabels, examples: Examples) -> Labels:
+        return Labels(targets=guesses.values[:, 0].tolist())
 
     def answer_types(self) -> dict[str, Any]:
         return {"prediction": float}

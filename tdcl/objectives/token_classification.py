@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from tdcl.data.examples import Examples
 from tdcl.data.labels import label_key
 from tdcl.data.predictions import ClassCounts, Predictions, as_objects, optional_columns, softmax
+from tdcl.data.ragged import offsets_of
+from tdcl.data.soft_labels import SoftLabels
 from tdcl.data.tag_layouts import SENTENCE_COLUMNS, from_spans, from_word_rows, split_to_fit
 from tdcl.data.tags import Entity, Scheme, spelt_as, tag_names, tags_for, tags_in
-from tdcl.data.tokens import Encoded, Marks, Tokens, offsets_of
+from tdcl.data.tokens import Encoded, Marks, Tokens
 from tdcl.data.words import AT_PUNCTUATION, FINELY, located, splitting_of, words_in
 from tdcl.errors import UserError
 from tdcl.objectives.base import LabelColumn, Labels, Targets, has_head, register_objective
@@ -166,10 +168,14 @@ class TokenClassification(PerToken):
         labels = ([positions.get(tag, 0) for tag in tags] for tags in examples.targets or examples.parts)
         return Encoded(examples, Tokens.of(sequences, counts), Marks.of(places, labels))
 
+    def targets(self, data: Encoded, rows: Rows) -> dict[str, NDArray[Any]]:
+        guesses = data.examples.soft_labels
+        return super().targets(data, rows) | ({"shares": guesses[rows]} if guesses else {})
+
     def totals(self, outputs: Tensor, targets: Targets) -> Tensor:
         from torch.nn.functional import cross_entropy
 
-        losses = cross_entropy(outputs, targets["labels"], reduction="none")
+        losses = cross_entropy(outputs, targets.get("shares", targets["labels"]), reduction="none")
         return by_example(losses, outputs.argmax(1) != targets["labels"], targets)
 
     def fitted_to(self, outputs: NDArray[Any], dev: Examples, metric: str) -> Self:
@@ -178,11 +184,20 @@ class TokenClassification(PerToken):
         return self.with_fitted({"splitting": splitting_of(dev.parts)})
 
     def predict(self, outputs: NDArray[Any], examples: Examples) -> Taggings:
-        tags = np.array(examples.label_names, dtype=object)[outputs.argmax(axis=1)]
-        starts = offsets_of(list(map(len, examples.parts or ())))[:-1]
-        sentences = [row.tolist() for row in np.split(tags, starts[1:])]
+        starts, sentences = _word_offsets(examples)[:-1], _sentences(outputs.argmax(axis=1), examples)
         taggings = Taggings.of(examples.ids, sentences, examples.targets, examples.label_names)
         return replace(taggings, sureness=np.multiply.reduceat(softmax(outputs).max(axis=1), starts))
+
+    def guesses(self, outputs: NDArray[Any], examples: Examples) -> SoftLabels:
+        return SoftLabels.of(softmax(outputs), offsets=_word_offsets(examples))
+
+    def soft_labels_of(self, examples: Examples) -> SoftLabels:
+        positions = {name: position for position, name in enumerate(examples.label_names)}
+        tags = np.array([positions.get(tag, 0) for tag in chain.from_iterable(examples.targets)])
+        return SoftLabels.certain(tags, len(positions), _word_offsets(examples))
+
+    def likeliest_labels(self, guesses: SoftLabels, examples: Examples) -> Labels:
+        return Labels(targets=_sentences(guesses.likeliest, examples))
 
     def answer_types(self) -> dict[str, Any]:
         return {"prediction": list, "entities": None}
@@ -196,6 +211,15 @@ class TokenClassification(PerToken):
                 start, end = places[entity.start][0], places[entity.end - 1][1]
                 entities.append({"text": text[start:end], **entity._asdict(), "start_char": start, "end_char": end})
             yield tags, entities
+
+
+def _word_offsets(examples: Examples) -> Rows:
+    return offsets_of(list(map(len, examples.parts or ())))
+
+
+def _sentences(positions: Rows, examples: Examples) -> list[list[str]]:
+    tags = np.array(examples.label_names, dtype=object)[positions]
+    return [row.tolist() for row in np.split(tags, _word_offsets(examples)[1:-1])]
 
 
 def _windows(words: Sequence[str], encoding: Any, tokenizer: Any, max_length: int) -> Iterator[Any]:

@@ -23,6 +23,7 @@ from tdcl.runs.evaluations import (
     evaluation_folder,
     read_evaluations,
 )
+from tdcl.runs.guesses import GUESSES, latest_guesses
 from tdcl.runs.records import Results, Role, RunConfig, Seconds, TeacherRecord
 from tdcl.storage import read_json, reading
 
@@ -117,6 +118,11 @@ class Run:
         """The run's own dynamics, or a student's teacher's."""
         return read_dynamics(teacher_of(self))
 
+    @property
+    def guesses(self) -> dict[str, list[Any]]:
+        """The latest labels that a model gave it: `text`, `guessed_label`, `probability`, `labelled_by` and more."""
+        return latest_guesses(self.path).to_pydict()
+
     def log(self, event: str) -> list[dict[str, Any]]:
         """The lines of log.jsonl for "train" or "dev"."""
         path = self.path / "log.jsonl"
@@ -168,7 +174,7 @@ def predictions_path(folder: Path, split: str) -> Path:
 
 def check_not_part_of_a_run(output: Path) -> None:
     path = output.resolve()
-    if path.parent.name in ("dynamics", "predictions"):
+    if path.parent.name in ("dynamics", "predictions", GUESSES):
         folder, is_needed = path.parent.parent, path.suffix == ".parquet"
     elif path.parent.parent.name == EVALUATIONS:
         folder, is_needed = path.parents[2], path.name in (PREDICTIONS, MISTAKES)

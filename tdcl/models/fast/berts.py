@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from tdcl.data.tokens import offsets_of
+from tdcl.data.ragged import offsets_of
 from tdcl.models.fast.attention import PackedAttention, Rule
 from tdcl.models.fast.packed import Packed, PackedNetwork
 from tdcl.models.pooling import encoder_layers

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from tdcl.data.tokens import Tokens, concatenated_ranges, offsets_of
+from tdcl.data.ragged import concatenated_ranges, offsets_of
+from tdcl.data.tokens import Tokens
 from tdcl.models.fast.attention import PackedAttention
 from tdcl.models.fast.dropout import quicken_dropout
 from tdcl.models.fast.embeddings import UsedRows

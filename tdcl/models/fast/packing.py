@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tdcl.data.tokens import concatenated_ranges, offsets_of
+from tdcl.data.ragged import concatenated_ranges, offsets_of
 from tdcl.sampling import Rows
 
 # In attention scores: what each token costs to copy, and what each group costs to launch.

@@ -9,7 +9,7 @@ import transformers
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 
-from tdcl.data.tokens import offsets_of
+from tdcl.data.ragged import offsets_of
 from tdcl.models.fast.attention import PackedAttention, Rule
 from tdcl.models.fast.dropout import QuickDropout
 from tdcl.models.fast.packed import Packed, PackedNetwork
