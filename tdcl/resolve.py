@@ -26,8 +26,10 @@ from tdcl.objectives import implied_objective
 from tdcl.overwriting import check_input, files_among
 from tdcl.reviewing.checks import Review, read_review
 from tdcl.runs.folder import implied_options
+from tdcl.tables.chunks import as_sources
 from tdcl.tasks.base import load_whole, sampled
 from tdcl.tasks.custom import Custom
+from tdcl.tasks.pool import default_size, read_pool
 
 
 def resolve(
@@ -45,6 +47,11 @@ def resolve(
         task.numbers = sorted(filter(None, {*columns, components.configs[CurriculumOptions].difficulty_column}))
     whole = load_whole(task, data)
     splits, review = sampled(whole, data), None
+    if data.unlabelled is not None:
+        unreviewed = _job(components, splits.train, settled, None)
+        size = data.max_unlabelled or default_size(unreviewed)
+        pool = read_pool(task, unreviewed.goal.objective, data, whole, splits.train, size)
+        whole, splits = replace(whole, unlabelled=pool), replace(splits, unlabelled=pool)
     if data.reviewed or for_review:
         review = read_review(data.reviewed, splits, whole, task.config, guesses_dev=bool(settled) and not for_review)
         splits = review.applied() if data.reviewed else splits
@@ -95,8 +102,11 @@ def _job(components: Components, train: Examples, settled: Mapping[str, Any], re
 
 def _checked(given: Mapping[str, Any], settled: Mapping[str, Any] = {}) -> Components:
     """Refuses flags that do not go together."""
+    given = {name: as_sources(value) if name == "unlabelled" else value for name, value in given.items()}
     components = Components.of({**given, **{name: value for name, value in settled.items() if given.get(name) is None}})
     teaching, training = components.configs[TeacherOptions], components.configs[TrainingOptions]
+    if (data := components.configs[DataOptions]).max_unlabelled and data.unlabelled is None:
+        raise UserError("--max-unlabelled limits the rows of --unlabelled. Add that flag, or drop this one.")
     if teaching.teacher and teaching.scores:
         raise UserError("--teacher and --scores both supply the scores. Give one of them.")
     unused = ["teacher_probe", "teacher_model", "teacher_lr"] if teaching.teacher or teaching.scores else []

@@ -99,6 +99,8 @@ class Parser(argparse.ArgumentParser):
         given = {actions[name].dest for name in (word.partition("=")[0] for word in argv) if name in actions}
         words = list(argv)
         for setting in self._settings:
+            if setting.flag not in actions and not setting.words:
+                continue
             if setting.flag not in actions or setting.flag == "--config":
                 raise self._unknown_flag(setting.flag, f"{setting.place}: ")
             if actions[setting.flag].dest not in given:

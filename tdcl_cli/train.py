@@ -14,8 +14,8 @@ from tdcl_cli.parsing import Parser, parse_job
 from tdcl_cli.shell import command
 
 _FIRST_RUN = {
-    "data": f"{OWN_DATA} dev_file test_file task",
-    "training": "scheduler model objective epochs lr batch_size",
+    "data": f"{OWN_DATA} dev_file test_file unlabelled task",
+    "training": "scheduler model distil_from objective epochs lr batch_size",
     "running": "save_dir config",
 }
 

@@ -33,7 +33,7 @@ def flags_in(text):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_is_short_and_points_to_the_rest(shown, name):
     short, whole = shown(f"{name} --help"), shown(f"{name} --help-all")
-    assert 0 < len(flags_in(short)) <= 14 and flags_in(short).keys() < flags_in(whole).keys()
+    assert 0 < len(flags_in(short)) <= 16 and flags_in(short).keys() < flags_in(whole).keys()
     assert max(map(len, short.splitlines())) <= 80 and short.splitlines()[-1].startswith("--help-all")
     assert not re.search("plateau|self-paced|skip-learnt", short)
     assert "cross-review" in shown(f"{name} --list") and tdcl.__version__ in shown(f"{name} --version")

@@ -4,10 +4,11 @@ import argparse
 import math
 import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, Field, dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
@@ -16,6 +17,9 @@ from tdcl.errors import UserError
 T = TypeVar("T")
 
 _HOLDS = {"at least": operator.ge, "above": operator.gt, "at most": operator.le, "below": operator.lt}
+
+# Lists of files whose flag means something alone. They are None if it is not given, and True stands for no file.
+_MAY_BE_BARE = ("unlabelled",)
 
 # What other tools call our options, for the hint after an unknown one.
 SYNONYMS = {
@@ -71,13 +75,21 @@ def as_flags(options: Mapping[str, Any]) -> list[str]:
     """The command-line words that set these options."""
     words = []
     for name, value in options.items():
-        if isinstance(value, bool):
+        if name in _MAY_BE_BARE:
+            words += [] if (files := _files_in(value)) is None else [flag(name), *map(str, files)]
+        elif isinstance(value, bool):
             words.append(flag(name if value else f"no_{name}"))
         elif isinstance(value, list | tuple):
             words += [flag(name), *map(str, value)] if value else []
         elif value is not None:
             words += [flag(name), str(value)]
     return words
+
+
+def _files_in(value: Any) -> Sequence[Any] | None:
+    if value is None or isinstance(value, bool):
+        return () if value else None
+    return value if isinstance(value, list | tuple) else [value]
 
 
 @dataclass(frozen=True)
@@ -124,6 +136,8 @@ class Option:
             settings["choices"] = self.choices or None
             fallback = None if self.choices else {int: "N", float: "X"}.get(self.kind)
             settings["metavar"] = self.field.metadata.get("metavar") or fallback
+        if self.name in _MAY_BE_BARE:  # as paths, since from Python a list of words may be the texts themselves
+            settings |= {"nargs": "*", "type": Path}
         shown = " ".join(map(str, default)) if isinstance(default, tuple | list) else default
         note = " (required)" if default is MISSING else "" if shown in (None, "") else f" (default: {shown})"
         text = self.field.metadata.get("help", "") + note
@@ -132,6 +146,7 @@ class Option:
     def checked(self, value: Any) -> Any:
         if value is MISSING:
             raise UserError(f"{flag(self.name)} is required")
+        value = _files_in(value) if self.name in _MAY_BE_BARE else value
         if value is None and self.nullable:
             return None
         if self.many:

@@ -24,14 +24,16 @@ class Setting:
     def words_for(self, action: argparse.Action) -> list[str]:
         """What the command line would have."""
         truth = _TRUTH.get(" ".join(self.words).lower())
-        if action.nargs in (0, "?") and truth is not None:
+        if not self.words:  # an empty list
+            return [self.flag] if action.nargs == "*" else []
+        if action.nargs in (0, "?", "*") and truth is not None:
             negations = [name for name in action.option_strings if name != self.flag]
             return [self.flag] if truth else negations
         if action.nargs == 0:
             raise UserError(f"{self.place}: {self.flag} is a switch. Give it true or false.")
         if len(self.words) == 1:
             return [f"{self.flag}={self.words[0]}"]
-        if action.nargs != "+":
+        if action.nargs not in ("+", "*"):
             raise UserError(f"{self.place}: {self.flag} takes one value, not a list.")
         return [self.flag, *self.words]
 
@@ -53,15 +55,15 @@ def read_settings(path: Path) -> list[Setting]:
         return []
     if not isinstance(document, yaml.MappingNode):
         raise UserError(f"{path} must have a `flag: value` on each line, such as `train-file: tickets.csv`.")
-    settings: dict[str, Setting] = {}
+    settings: dict[str, Setting | None] = {}
     for key, value in document.value:
         place = f"{path}, line {key.start_mark.line + 1}"
         name = flag(str(key.value).removeprefix("--"))
         if name in settings:
             raise UserError(f"{place}: {key.value} is set a second time. Keep one.")
         is_null = value.tag.endswith(":null") and not (value.value == "~" and name.endswith("separator"))
-        settings[name] = Setting(name, [] if is_null else _words(value, place), place)
-    return [setting for setting in settings.values() if setting.words]
+        settings[name] = None if is_null else Setting(name, _words(value, place), place)
+    return list(filter(None, settings.values()))
 
 
 def _words(node: Any, place: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Reads sources that already have typed columns: Parquet files, hub datasets and data frames."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,22 +12,37 @@ from tdcl.tables.json_rows import ABSENT, look_up
 from tdcl.tables.table import HIDDEN, MAX_ROW_CHARACTERS, Table, Wanted, column_key
 
 PARQUET_REMEDY = "Check that it is a whole Parquet file."
+BYTES_PER_READ = 1 << 20
 
 
 def read_parquet(path: Path, wanted: Wanted) -> Table:
     import pyarrow.parquet
 
     with reading(path, PARQUET_REMEDY), pyarrow.parquet.ParquetFile(path) as file:
-        # `datasets` stores class labels as numbers, and their names in the schema.
-        metadata = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-        features = metadata.get("info", {}).get("features", {})
+        return _from_parquet(str(path), file, lambda name: file.read([name])[name], wanted)
 
-        def column(name: str) -> list[Any]:
-            feature = features.get(name)
-            cells = file.read([name])[name].to_pylist()
-            return _named(cells, feature.get("feature", feature).get("names") if isinstance(feature, dict) else None)
 
-        return select_columns(str(path), file.schema_arrow.names, column, wanted)
+def parquet_chunks(path: Path, wanted: Wanted, size: int) -> Iterator[Table]:
+    import pyarrow.parquet
+
+    with (
+        reading(path, PARQUET_REMEDY),
+        pyarrow.parquet.ParquetFile(path, buffer_size=BYTES_PER_READ, pre_buffer=False) as file,
+    ):
+        for batch in file.iter_batches(size, use_threads=False):
+            yield _from_parquet(str(path), file, batch.column, wanted)
+
+
+def _from_parquet(source: str, file: Any, array_of: Callable[[str], Any], wanted: Wanted) -> Table:
+    # `datasets` stores class labels as numbers, and their names in the schema.
+    metadata = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+    features = metadata.get("info", {}).get("features", {})
+
+    def column(name: str) -> list[Any]:
+        feature, cells = features.get(name), array_of(name).to_pylist()
+        return _named(cells, feature.get("feature", feature).get("names") if isinstance(feature, dict) else None)
+
+    return select_columns(source, file.schema_arrow.names, column, wanted)
 
 
 def columns_in_memory(data: Any, source: str) -> tuple[list[Any], Callable[[Any], list[Any]]]:

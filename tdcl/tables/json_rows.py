@@ -31,7 +31,7 @@ class _Broken:
 
 
 def read_json_records(file: TextFile, wanted: Wanted) -> Table:
-    table = _collect(str(file), json_records(file, wanted), wanted)
+    table = table_of_records(str(file), json_records(file, wanted), wanted)
     return table if table.lines and table.lines[0] else replace(table, lines=None)
 
 
@@ -185,7 +185,7 @@ def _fits(record: dict[str, Any], wanted: Wanted) -> bool:
     return all(_look_up_any(record, name) is not ABSENT for name in wanted.required)
 
 
-def _collect(source: str, records: Iterable[tuple[int, Any]], wanted: Wanted) -> Table:
+def table_of_records(source: str, records: Iterable[tuple[int, Any]], wanted: Wanted) -> Table:
     columns: dict[str, list[Any]] = {name: [] for name in wanted.all}
     lines: list[int] = []
     faults = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from tdcl.tables.streaming import JSON_SUFFIXES, RowStream, checked_suffix, stre
 from tdcl.tables.table import Number, Table, Wanted, are_splits, as_text
 from tdcl.tables.text_file import TextFile
 
-_PART_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".conll", ".conllu", *JSON_SUFFIXES)
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".conll", ".conllu", *JSON_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -88,23 +88,21 @@ def _read_file(path: Path, wanted: Wanted, encoding: str, quoting: Quoting) -> T
     if suffix in JSON_SUFFIXES:
         return read_json_records(TextFile(path, encoding), wanted)
     with ExitStack() as stack:
-        stream = stream_of(TextFile(path, encoding), wanted, quoting, stack)
-        if suffix == ".xlsx":
-            stream = replace(stream, rows=((at, list(map(_as_written, row)), fault) for at, row, fault in stream.rows))
-        return _collect(stream, wanted)
+        return table_of_rows(stream_of(TextFile(path, encoding), wanted, quoting, stack), wanted)
 
 
 def _as_written(value: Any) -> str:
     return Number(value) if type(value) in (int, float) else as_text(value)
 
 
-def _collect(stream: RowStream, wanted: Wanted) -> Table:
+def table_of_rows(stream: RowStream, wanted: Wanted) -> Table:
     positions = wanted.locate(stream.header, stream.source)
     columns: dict[str, list[Any]] = {name: [] for name in positions}
     targets = [(columns[name].append, position) for name, position in positions.items()]
     lines: list[int] = []
     faults = {}
     for line, cells, fault in stream.rows:
+        cells = list(map(_as_written, cells)) if stream.is_workbook else cells
         if stream.is_grid and is_blank(cells):
             continue
         if fault:
@@ -121,7 +119,7 @@ def _collect(stream: RowStream, wanted: Wanted) -> Table:
 def parts_in(folder: Path) -> Parts:
     """The tables in a folder, by name. Markers and checksums, as Spark leaves them, are passed over."""
     files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] not in "._~")
-    tables = [path for path in files if table_suffix(path) in _PART_SUFFIXES]
+    tables = [path for path in files if table_suffix(path) in TABLE_SUFFIXES]
     if not tables:
         raise UserError(f"{folder} is a folder with no table in it. Name a file, or pass a dataset as --dataset.")
     if are_splits(path.name for path in tables) or len(set(map(table_suffix, tables))) > 1:

@@ -10,7 +10,7 @@ from tdcl.errors import UserError
 from tdcl.overwriting import check_input
 from tdcl.storage import reading
 from tdcl.tables import grid
-from tdcl.tables.columnar import PARQUET_REMEDY, columns_in_memory
+from tdcl.tables.columnar import BYTES_PER_READ, PARQUET_REMEDY, columns_in_memory
 from tdcl.tables.conll import conll_rows, is_conll
 from tdcl.tables.delimited import Quoting, delimited_rows
 from tdcl.tables.json_rows import json_records, record_fault
@@ -22,7 +22,6 @@ from tdcl.tables.workbook import MAX_ROWS
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 _ROWS_PER_READ = 1024
-_BYTES_PER_READ = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class RowStream:
     types: dict[int, Any] = field(default_factory=dict)
     has_lines: bool = False
     is_grid: bool = False  # of text or a spreadsheet, where a row of blank cells is no record
+    is_workbook: bool = False
     tabs: Sequence[str] = ()  # if there are several, each one's line numbers begin `MAX_ROWS` after the last one's
 
     def tab_and_line(self, number: int) -> tuple[str, int]:
@@ -102,7 +102,7 @@ def _workbook(source: str, tabs: Sequence[Tab], wanted: Wanted) -> RowStream:
                 yield number * MAX_ROWS + line, list(map(by_key.get, header)), fault
 
     names = [tab.source for tab in tabs] if len(tabs) > 1 else []
-    return RowStream(source, list(header.values()), rows(), has_lines=True, is_grid=True, tabs=names)
+    return RowStream(source, list(header.values()), rows(), has_lines=True, is_grid=True, is_workbook=True, tabs=names)
 
 
 def _rectangular(rows: Iterable[grid.Row], width: int) -> Iterator[grid.Row]:
@@ -128,7 +128,7 @@ def _parquet(path: Path, stack: ExitStack) -> RowStream:
     import pyarrow.parquet
 
     with reading(path, PARQUET_REMEDY):
-        file = stack.enter_context(pyarrow.parquet.ParquetFile(path, buffer_size=_BYTES_PER_READ, pre_buffer=False))
+        file = stack.enter_context(pyarrow.parquet.ParquetFile(path, buffer_size=BYTES_PER_READ, pre_buffer=False))
 
     def rows() -> Iterator[grid.Row]:
         with reading(path, PARQUET_REMEDY):

@@ -22,7 +22,7 @@ _REMEDY = "Write .csv or .parquet instead."
 
 @dataclass(frozen=True)
 class DropDown:
-    """The column at `position` is for a person to fill in with one of `choices`."""
+    """The column at `position` is for a person to fill in with one of `choices`, or with another word."""
 
     position: int
     choices: Sequence[str]
@@ -87,7 +87,7 @@ def _add_drop_down(workbook: Any, sheet: Any, drop_down: DropDown) -> None:
     choices.hide()
     for row, choice in enumerate(drop_down.choices):
         _write_text(choices, row, 0, choice)
-    rule = {"validate": "list", "source": f"=labels!$A$1:$A${len(drop_down.choices)}"}
+    rule = {"validate": "list", "source": f"=labels!$A$1:$A${len(drop_down.choices)}", "show_error": False}
     sheet.data_validation(1, drop_down.position, MAX_ROWS - 1, drop_down.position, rule)
 
 

@@ -1,6 +1,6 @@
 """What a task is."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,6 +10,8 @@ from tdcl.config.registry import Component, Registry
 from tdcl.data.examples import Examples, Splits, Tests
 from tdcl.errors import UserError
 from tdcl.overwriting import check_input
+
+MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class Task(Component):
@@ -24,6 +26,10 @@ class Task(Component):
     def load(self, options: DataOptions) -> Splits:
         """Reads every split, whole. Samples are taken afterwards."""
         raise NotImplementedError
+
+    def load_unlabelled(self, options: DataOptions) -> Iterator[tuple[str, Examples]]:
+        """For a bare --unlabelled, where `load` gives no such rows: the training text of each other language."""
+        raise UserError(f"--task {self.name} has no unlabelled rows of its own. Name their files after --unlabelled.")
 
 
 class SeparableTask(Task):
@@ -46,6 +52,7 @@ class SeparableTask(Task):
 
 
 def sampled(splits: Splits, options: DataOptions) -> Splits:
+    splits = replace(splits, unlabelled=None)  # `read_pool` chooses among those
     if options.skip_tests:
         splits = replace(splits, test={}, languages={}, out_of_distribution={})
     return splits.sample(options.max_train_examples, options.max_eval_examples, options.data_seed)

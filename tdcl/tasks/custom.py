@@ -1,7 +1,7 @@
 """A user's own files, tables or hub dataset."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,10 @@ from tdcl.config.fields import option
 from tdcl.config.options import DataOptions
 from tdcl.data.examples import Examples, Splits, Tests
 from tdcl.errors import UserError, listing
+from tdcl.messages import log
 from tdcl.objectives import Objective
 from tdcl.tables.hub import open_dataset
-from tdcl.tasks.base import SeparableTask, register_task
+from tdcl.tasks.base import MULTILINGUAL_MINILM, SeparableTask, register_task
 from tdcl.tasks.from_table import Columns, ExampleReader
 from tdcl.tasks.holding_out import hold_out
 from tdcl.tasks.newest_rows import hold_out_latest
@@ -27,10 +28,11 @@ class Custom(SeparableTask):
 
     defaults = {"model": "sentence-transformers/all-MiniLM-L6-v2", "lr": 1e-4, "ranking": "per-class"}
     guesses = ("lr",)
-    multilingual_model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    multilingual_model = MULTILINGUAL_MINILM
 
     objective: Objective | None = None  # as the flags or a trained model state it
     numbers: Sequence[str] = ()  # further columns of the training table
+    add_classes: Callable[[Sequence[str]], Sequence[str]] | None = None  # to the training table's, from sheets
 
     @dataclass(frozen=True, kw_only=True)
     class Config(Columns):
@@ -56,6 +58,15 @@ class Custom(SeparableTask):
             raise UserError("--holdout-latest and --dev-file both say which rows are dev. Drop one.")
         reader = self._reader(options, label_names)
         train = reader.read(self.train_source(), "the training table", is_training=True, numbers=self.numbers)
+        if (unlabelled := reader.unlabelled) and options.unlabelled is None:
+            log.info(
+                "%s: the %d rows with a blank label are learnt only where a sheet answers them, or with --unlabelled",
+                train.source,
+                len(unlabelled),
+            )
+        if self.add_classes:
+            train = replace(train, label_names=self.add_classes(train.label_names))
+            reader = self._reader(options, train.label_names)
         check_bonds(train)
         if self.config.holdout_latest:
             train, dev = hold_out_latest(train, self.config.dev_share)
@@ -64,7 +75,7 @@ class Custom(SeparableTask):
         else:
             dev = reader.read(self._dev_source(), "the dev table")
             check_apart(train, dev)
-        return Splits(train=train, dev=dev, test=self._read_tests(reader))
+        return Splits(train=train, dev=dev, test=self._read_tests(reader), unlabelled=unlabelled)
 
     def load_train(self, options: DataOptions, label_names: Sequence[str] = ()) -> Examples:
         return self.load(options, label_names).train
@@ -77,6 +88,12 @@ class Custom(SeparableTask):
     def load_tests(self, options: DataOptions, label_names: Sequence[str] = ()) -> Tests:
         return Tests(test=self._read_tests(self._reader(options, label_names)))
 
+    def load_unlabelled(self, options: DataOptions) -> Iterator[tuple[str, Examples]]:
+        raise UserError(
+            "With no file, --unlabelled takes the training rows whose label is blank, and there are none. "
+            "Name the files of unlabelled text after it."
+        )
+
     @property
     def holds_out_dev(self) -> bool:
         return self._dev_source() is None
@@ -84,7 +101,8 @@ class Custom(SeparableTask):
     def _reader(self, options: DataOptions, label_names: Sequence[str] = ()) -> ExampleReader:
         if options.data:
             raise UserError("--data is for the built-in tasks. Name your own files with --train-file.")
-        return ExampleReader(self.config, options.encoding, self.objective, label_names)
+        has_pool = options.unlabelled is not None or bool(options.reviewed)
+        return ExampleReader(self.config, options.encoding, self.objective, label_names, has_pool=has_pool)
 
     @cached_property
     def _dataset(self) -> Mapping[str, Any]:

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, compress
 from typing import Any, Literal
 
 import numpy as np
@@ -17,15 +17,28 @@ from tdcl.errors import UserError, excerpt
 from tdcl.messages import log
 from tdcl.objectives import LabelColumn, Labels, Objective, implied_objective
 from tdcl.tables.bad_rows import BadRowsError, Faults, Unskippable, describe_bad_rows, read_rows, refuse_bad_rows
-from tdcl.tables.cells import ambiguity_of, numbers_in
+from tdcl.tables.cells import ambiguity_of, list_in, numbers_in
 from tdcl.tables.delimited import Quoting
 from tdcl.tables.reading import read_table
-from tdcl.tables.table import HIDDEN, UNNAMED, USUAL_ID, Table, Wanted, as_text, column_key, leave_out, text_fault
+from tdcl.tables.table import (
+    HIDDEN,
+    UNNAMED,
+    USUAL_ID,
+    RowNumber,
+    Table,
+    Wanted,
+    as_text,
+    column_key,
+    leave_out,
+    text_fault,
+)
 from tdcl.tasks.side_columns import DATE, TIME, SideColumns, SideReader
 
+GIVEN_ID = f"{UNNAMED}given id"  # in `Examples.columns`: the file's own, which ties rows to those of other files
 _ID, _LINE = f"{UNNAMED}id", f"{UNNAMED}line"
 REMEDY = "Name them with --text-columns and --label-column; if the file has no header, give numbers from 0."
 _NO_NUMBER = "not a number. Number any levels in order."
+_FOR_BLANKS = " With --unlabelled, a model labels the rows whose label is blank, and learns from them too."
 _FOR_LISTS = " For a list of words, pass --objective token-classification; for messages, --objective causal-lm."
 
 
@@ -78,11 +91,22 @@ def several_label_columns(first: str, second: str) -> UserError:
 
 
 class ExampleReader:
-    """Reads one table after another. The first fixes the classes, or how answers are written, unless they are given."""
+    """Reads one table after another. The first fixes the classes, or how answers are written, unless they are given.
+
+    With `has_pool`, the training table's rows with a blank label are no fault, and become `unlabelled`.
+    """
 
     def __init__(
-        self, columns: Columns, encoding: str, objective: Objective | None = None, label_names: Sequence[str] = ()
+        self,
+        columns: Columns,
+        encoding: str,
+        objective: Objective | None = None,
+        label_names: Sequence[str] = (),
+        *,
+        has_pool: bool = False,
     ) -> None:
+        self.unlabelled: Examples | None = None
+        self._has_pool = has_pool
         self._columns = columns
         self._encoding = encoding
         self._objective = objective or implied_objective(has_choices=bool(columns.choice_columns))
@@ -114,8 +138,12 @@ class ExampleReader:
             words_and_tags=(inputs[0], self._label) if self._objective.reads_conll else None,
         )
         sides = SideReader(columns, is_training=is_training, is_test=not need_labels)
-        table = sides.with_times(self._with_numbers(self._table(source, wanted, name, sides), numbers))
-        table, labels = self._good_rows(self._without_withheld_labels(table, need_labels))
+        table = self._table(source, wanted, name, sides)
+        if is_training and self._has_pool:
+            table = self._without_unlabelled(table, sides)
+        table = sides.with_times(self._with_numbers(table, numbers))
+        table, labels = self._good_rows(self._without_withheld_labels(table, need_labels), is_training)
+        sides.note_lack_of_groups(table)
         if labels.positions is None and labels.targets is None:
             name = self._label.partition("|")[0]
             log.warning("%s has no labels in a column %r, so it gets predictions but no score", table.source, name)
@@ -132,7 +160,7 @@ class ExampleReader:
             files=table.files,
             origins=self._origins(table, source),
             columns={name: table.columns[_as_number(name)] for name in numbers}
-            | {name: table.columns[name] for name in (TIME, DATE) if name in table.columns},
+            | {name: table.columns[name] for name in (TIME, DATE, GIVEN_ID) if name in table.columns},
             **sides.fields_of(table),
         )
 
@@ -143,9 +171,45 @@ class ExampleReader:
         table = read_table(source, more, encoding=self._encoding, quoting=columns.quoting, name=name, keep_faults=True)
         table = self._objective.arranged(sides.put_aside(table, wanted), columns.text_columns, self._label)
         # Ids and lines are fixed before any row is left out.
-        given = _stripped(table, columns.id_column)
+        given = ids_in(table, columns.id_column)
         ids = list(map(UniqueIds(), given) if columns.id_column in table.columns else map(str, range(len(table))))
-        return table.with_columns(**{_ID: ids, _LINE: parallel_lines(table, self._label)})
+        table = table.with_columns(**{_ID: ids, _LINE: parallel_lines(table, self._label)})
+        return (
+            table.with_columns(**{GIVEN_ID: ids_in(table, columns.id_column or USUAL_ID)}) if self._has_pool else table
+        )
+
+    def _lack_labels(self, table: Table) -> list[bool]:
+        """Among label sets, a blank is the empty one, unless the others are lists. Then that would be `[]`."""
+        cells = table.columns.get(self._label)
+        if cells is None or self._more_labels:
+            return [False] * len(table)
+        if not self._objective.takes_several_columns:
+            return [is_blank(cell) and row not in table.faults for row, cell in enumerate(cells)]
+        are_lists = all(list_in(cell) is not None for cell in cells if as_text(cell).strip())
+        return [are_lists and not as_text(cell).strip() and row not in table.faults for row, cell in enumerate(cells)]
+
+    def _without_unlabelled(self, table: Table, sides: SideReader) -> Table:
+        """A row whose text is bad stays, to be refused or skipped with the others."""
+        lacking, faults = self._lack_labels(table), self._faults_outside_labels(table)
+        if all(lacking):
+            raise UserError(f"{table.source} has no labelled rows. Label a few of each class, or check --label-column.")
+        is_offered = [lacks and row not in faults for row, lacks in enumerate(lacking)]
+        if any(is_offered):
+            rows = table.where(is_offered)
+            self.unlabelled = Examples(
+                **inputs_of(rows, self._columns, self._objective),
+                **sides.fields_of(rows),
+                ids=rows.columns[_ID],
+                source=rows.source,
+                lines=rows.lines or list(map(RowNumber, compress(range(len(table)), is_offered))),
+                files=rows.files,
+                columns={GIVEN_ID: rows.columns[GIVEN_ID]},
+            )
+        texts = [table.columns[name] for name in self._columns.text_columns if name in table.columns]
+        is_empty = [lacks and all(is_blank(cells[row]) for cells in texts) for row, lacks in enumerate(lacking)]
+        numbered = replace(table, lines=table.lines or list(map(RowNumber, range(len(table)))))
+        kept = [not (offered or empty) for offered, empty in zip(is_offered, is_empty, strict=True)]
+        return table if all(kept) else numbered.where(kept)
 
     def _with_numbers(self, table: Table, names: Sequence[str]) -> Table:
         for name in names:
@@ -161,7 +225,7 @@ class ExampleReader:
     def _origins(self, table: Table, source: Any) -> Sequence[str] | None:
         """The first way to name the rows in which some rows share a name."""
         named = self._columns.id_column
-        ids = _stripped(table, named or USUAL_ID)
+        ids = ids_in(table, named or USUAL_ID)
         ids = ids if named else plausible_ids(ids, len(self._settled.names))
         # In a folder that is split at random, needless ties do no harm, and stored runs' dev sets rest on them.
         if table.files and (isinstance(source, tuple) or self._columns.shapes_dev):
@@ -179,7 +243,7 @@ class ExampleReader:
                 return table.without(*self._columns.label_columns)
         return leave_out(table, [cell is HIDDEN for cell in cells], "with no label (-1)")
 
-    def _good_rows(self, table: Table) -> tuple[Table, Labels]:
+    def _good_rows(self, table: Table, is_training: bool) -> tuple[Table, Labels]:
         faults, skips = self._faults_outside_labels(table), self._columns.skip_bad_rows
         try:
             good, labels = self._sift(table, faults, self._settled)
@@ -187,6 +251,10 @@ class ExampleReader:
             if not faults:
                 raise
             raise UserError(f"{error}\nBesides, {describe_bad_rows(faults, table.place)}") from error
+        has_blanks = (
+            is_training and faults and any(compress(self._lack_labels(table), map(faults.get, range(len(table)))))
+        )
+        advice = _FOR_BLANKS if has_blanks and not self._has_pool else ""
         if labels is None:
             refuse_bad_rows(faults, table.place)
             raise UserError(f"{table.source} has no labelled rows. Check --label-column.")
@@ -197,10 +265,12 @@ class ExampleReader:
             why = "--skip-bad-rows cannot leave these out, since that would drop a class or flatter the score."
             refuse_bad_rows(needed if skips else faults, table.place, why * skips)
         if not skips:
-            refuse_bad_rows(faults, table.place, "--skip-bad-rows leaves such rows out, and keeps the others' ids.")
+            refuse_bad_rows(
+                faults, table.place, f"--skip-bad-rows leaves such rows out, and keeps the others' ids.{advice}"
+            )
         if faults:
             described = describe_bad_rows(faults, table.place)
-            log.warning("%s: left out %d of %d rows. %s", table.source, len(faults), len(table), described)
+            log.warning("%s: left out %d of %d rows. %s%s", table.source, len(faults), len(table), described, advice)
         return good, labels
 
     def _sift(self, table: Table, faults: Faults, earlier: Labels) -> tuple[Table, Labels | None]:
@@ -236,7 +306,7 @@ class ExampleReader:
         faults, id_column = input_faults(table, self._columns, self._objective) | table.faults, self._columns.id_column
         if not id_column or id_column not in table.columns:
             return faults
-        ids = ["" if row in faults else name for row, name in enumerate(_stripped(table, id_column))]
+        ids = ["" if row in faults else name for row, name in enumerate(ids_in(table, id_column))]
         return repeated_ids(table, ids) | table.text_faults(id_column) | faults
 
     def _read_labels(self, table: Table, earlier: Labels) -> Labels:
@@ -310,7 +380,11 @@ def inputs_of(table: Table, columns: InputColumns, objective: Objective) -> dict
     return dict(zip(("texts", "pairs"), texts, strict=False))
 
 
-def _stripped(table: Table, column: str | None) -> list[str]:
+def is_blank(cell: Any) -> bool:
+    return as_text(cell).strip() in ("", "[]")
+
+
+def ids_in(table: Table, column: str | None) -> list[str]:
     """A column of ids. Blanks, if there is no such column or it holds lists, as one that numbers words does."""
     cells = table.columns.get(column or "", [""] * len(table))
     return ["" if isinstance(cell, list) else as_text(cell).strip() for cell in cells]

@@ -3,7 +3,7 @@
 import filecmp
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,7 +15,7 @@ from tdcl.errors import UserError
 from tdcl.messages import log
 from tdcl.tables.hub import NotFoundError, UnreachableError
 from tdcl.tables.reading import read_table
-from tdcl.tables.table import Table, Wanted
+from tdcl.tables.table import Table, Wanted, as_text, leave_out
 from tdcl.tasks.base import SeparableTask
 
 
@@ -80,6 +80,10 @@ class CrossLingualTask(SeparableTask):
         """`split` is train, dev, test or `distant_test`."""
         raise NotImplementedError
 
+    def read_text(self, source: Source, language: str) -> Table:
+        """A language's training rows, with the columns that `classified` takes but for the label."""
+        raise NotFoundError("It has training text only in English.")
+
     def load_train(self, options: DataOptions, label_names: Sequence[str] = ()) -> Examples:
         return self.read(Source(options, self.hints), "train", "en")
 
@@ -97,6 +101,24 @@ class CrossLingualTask(SeparableTask):
             out_of_distribution=self._distant(source, self.distant_test) if self.distant_test else {},
             translated=self.translated,
         )
+
+    def load_unlabelled(self, options: DataOptions) -> Iterator[tuple[str, Examples]]:
+        others, missing = [code for code in self.languages if code != "en"], {}
+        for language in others:
+            try:
+                table = self.read_text(Source(options, self.hints), language)
+            except NotFoundError as error:
+                missing[language] = error
+                continue
+            is_empty = [not all(map(str.strip, map(as_text, texts))) for texts in zip(*_inputs(table), strict=True)]
+            yield language, classified(leave_out(table, is_empty, "with an empty text"), ())
+        reason = next(iter(missing.values()), None)
+        if len(missing) == len(others):
+            raise UserError(
+                f"--task {self.name} has no unlabelled rows of its own. {reason} Or name files after --unlabelled."
+            )
+        if missing:
+            log.warning("Going on without unlabelled rows in %s. %s", ", ".join(missing), reason)
 
     def _in_each_language(self, source: Source, split: str) -> tuple[dict[str, Examples], NotFoundError | None]:
         """Those that are found, and why the first of the others is not."""
@@ -116,6 +138,10 @@ class CrossLingualTask(SeparableTask):
             level = logging.WARNING if isinstance(error, UnreachableError) else logging.INFO
             log.log(level, "Going on without the test set %s. %s", name, error)
             return {}
+
+
+def _inputs(table: Table) -> list[list[Any]]:
+    return [table.columns[name] for name in ("text", "pair") if name in table.columns]
 
 
 def classified(table: Table, names: Sequence[str], aliases: Mapping[str, str] = {}) -> Examples:

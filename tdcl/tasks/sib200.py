@@ -2,7 +2,7 @@
 
 from tdcl.data.examples import Examples
 from tdcl.tables.hub import read_hub_table
-from tdcl.tables.table import Wanted
+from tdcl.tables.table import Table, Wanted
 from tdcl.tasks.base import register_task
 from tdcl.tasks.published import CrossLingualTask, Source, classified
 
@@ -18,7 +18,7 @@ LANGUAGES = {
 }
 LABELS = ("science/technology", "travel", "politics", "sports", "health", "entertainment", "geography")
 
-_WANTED = Wanted(["index_id", "text", "category"])
+_TEXT = Wanted(["index_id", "text"])
 
 
 @register_task("sib200")
@@ -30,10 +30,17 @@ class Sib200(CrossLingualTask):
     defaults = {"lr": 3e-5, "epochs": 10, "ranking": "per-class"}
 
     def read(self, source: Source, split: str, language: str) -> Examples:
-        code = LANGUAGES[language]
-        if source.is_local:
-            path = source.find(f"{code}/{split}.tsv", where_to_get="https://github.com/dadelani/sib-200")
-            table = source.read(path, _WANTED, quoting="csv")
-        else:
-            table = read_hub_table("Davlan/sib200", code, split, _WANTED)
-        return classified(table.renamed(id="index_id", text="text", label="category"), LABELS)
+        return classified(_find_table(source, split, language, _TEXT.with_more(["category"])), LABELS)
+
+    def read_text(self, source: Source, language: str) -> Table:
+        return _find_table(source, "train", language, _TEXT)
+
+
+def _find_table(source: Source, split: str, language: str, wanted: Wanted) -> Table:
+    code = LANGUAGES[language]
+    if source.is_local:
+        path = source.find(f"{code}/{split}.tsv", where_to_get="https://github.com/dadelani/sib-200")
+        table = source.read(path, wanted, quoting="csv")
+    else:
+        table = read_hub_table("Davlan/sib200", code, split, wanted)
+    return table.renamed(id="index_id", text="text", label="category")

@@ -38,7 +38,7 @@ class SideColumns:
 class SideReader:
     """Reads one table's side columns. Training needs them all, dev only its groups, and a test none."""
 
-    def __init__(self, columns: SideColumns, *, is_training: bool, is_test: bool) -> None:
+    def __init__(self, columns: SideColumns, *, is_training: bool = False, is_test: bool) -> None:
         options = ["group_column", "holdout_by", *["holdout_latest"] * is_training]
         self._names: dict[str, str] = {key: name for key in options if (name := getattr(columns, key))}
         self._needed = [key for key in self._names if is_training or (key == "group_column" and not is_test)]
@@ -69,11 +69,14 @@ class SideReader:
         }
         return table.with_columns(**{TIME: times.tolist()}).with_faults(faults)
 
+    def note_lack_of_groups(self, table: Table) -> None:
+        name = self._names.get("group_column")
+        if name and column_key(name) != FILE and f"{UNNAMED}group_column" not in table.columns:
+            log.info("%s has no column %r, so it gets no figures by group", table.source, name)
+
     def fields_of(self, table: Table) -> dict[str, Any]:
         """Those of `Examples`."""
         groups, bonds = (table.columns.get(UNNAMED + key) for key in ("group_column", "holdout_by"))
-        if groups is None and (name := self._names.get("group_column")) and column_key(name) != FILE:
-            log.info("%s has no column %r, so it gets no figures by group", table.source, name)
         return {"groups": groups and _names_in(groups), "bonds": bonds and list(map(str.casefold, _names_in(bonds)))}
 
 

@@ -1,0 +1,122 @@
+"""Reads a table, or plain lines, some thousands of rows at a time, so that it never has to fit in memory."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tdcl.tables.columnar import parquet_chunks
+from tdcl.tables.conll import is_conll
+from tdcl.tables.delimited import Quoting
+from tdcl.tables.json_rows import json_records, table_of_records
+from tdcl.tables.reading import TABLE_SUFFIXES, files_of, read_table, table_of_rows
+from tdcl.tables.streaming import JSON_SUFFIXES, checked_suffix, stream_of, table_suffix
+from tdcl.tables.table import RowNumber, Table, Wanted
+from tdcl.tables.text_file import TextFile
+
+T = TypeVar("T")
+
+_ROWS_PER_CHUNK = 16_384
+_SAMPLE = 100  # lines or texts, which show what the others are
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """Plain lines in memory."""
+
+    cells: Sequence[Any]
+
+
+def as_sources(value: Any) -> Any:
+    """What a Python caller gave, with each list of texts told from a list of files."""
+    if getattr(value, "ndim", None) == 1 or (hasattr(value, "column_name") and hasattr(value, "source")):
+        return Texts(list(value))  # a column of a DataFrame or a Dataset
+    if not isinstance(value, list | tuple):
+        return value
+    first = value[:_SAMPLE]
+    if len(value) > 1 and 2 * sum(map(_is_a_text, first)) > len(first):
+        return Texts(value)
+    return list(map(as_sources, value))
+
+
+def _is_a_text(item: Any) -> bool:
+    if not isinstance(item, str):
+        return isinstance(item, float | None)  # a blank
+    return not os.path.exists(item) and table_suffix(Path(item)) not in (".txt", *TABLE_SUFFIXES)
+
+
+def parts_of(source: Any) -> list[Any]:
+    """Each file or table in memory that a source stands for."""
+    if isinstance(source, str | Path) and Path(source).is_dir():
+        files = sorted(path for path in Path(source).iterdir() if path.is_file() and path.name[0] not in "._~")
+        if files and all(table_suffix(path) == ".txt" for path in files):
+            return files
+    return files_of(source)
+
+
+def read_chunks(source: Any, wanted: Wanted, encoding: str, quoting: Quoting, name: str) -> Iterator[Table]:
+    """Of one file, or one table in memory that messages will call `name`. All have `lines`, and keep their faults."""
+    done = 0
+    for table in _chunks(source, wanted, encoding, quoting, name):
+        has_lines = table.lines and table.lines[0]
+        yield table if has_lines else replace(table, lines=list(map(RowNumber, range(done, done + len(table)))))
+        done += len(table)
+
+
+def _chunks(source: Any, wanted: Wanted, encoding: str, quoting: Quoting, name: str) -> Iterator[Table]:
+    if isinstance(source, str | Path):
+        yield from _of_file(TextFile(Path(source), encoding), wanted, quoting)
+    elif isinstance(source, Texts):
+        if len(wanted.required) > 1:
+            raise wanted.not_found(name, wanted.required[:1], wanted.required[:1])
+        yield from (Table(name, {wanted.required[0]: cells}) for cells in _in_chunks(source.cells))
+    elif hasattr(source, "features") and hasattr(source, "select"):  # a Dataset may lie on disk
+        for start in range(0, len(source), _ROWS_PER_CHUNK):
+            yield read_table(source.select(range(len(source))[start : start + _ROWS_PER_CHUNK]), wanted, name=name)
+    else:
+        yield read_table(source, wanted, name=name)
+
+
+def _of_file(file: TextFile, wanted: Wanted, quoting: Quoting) -> Iterator[Table]:
+    suffix = checked_suffix(file.path)
+    if suffix == ".parquet":
+        yield from parquet_chunks(file.path, wanted, _ROWS_PER_CHUNK)
+    elif suffix in JSON_SUFFIXES:
+        yield from (table_of_records(str(file), chunk, wanted) for chunk in _in_chunks(json_records(file, wanted)))
+    elif suffix not in TABLE_SUFFIXES and _is_plain_lines(file, wanted):
+        for chunk in _in_chunks(enumerate(file.lines(), 1)):
+            lines, texts = zip(*chunk, strict=True)
+            yield Table(str(file), {wanted.required[0]: list(map(str.strip, texts))}, lines)
+    else:
+        with ExitStack() as stack:
+            stream = stream_of(file, wanted, quoting, stack)
+            tables = (table_of_rows(replace(stream, rows=chunk), wanted) for chunk in _in_chunks(stream.rows))
+            yield from filter(len, tables)
+
+
+def _is_plain_lines(file: TextFile, wanted: Wanted) -> bool:
+    """Unless it must have columns, or clearly has them. Then a line would bring its label along."""
+    lines = list(islice(filter(None, map(str.strip, file.lines())), _SAMPLE))
+    if not lines:
+        return True
+    if len(wanted.required) > 1:
+        return False
+    if wanted.by_number and all("\t" in line for line in lines):
+        return False
+    if wanted.words_and_tags and is_conll(file, wanted):  # which takes any file with a blank line
+        widths = [len(line.split()) for line in lines if not line.startswith("#")]
+        if any(widths.count(width) >= 0.9 * len(widths) for width in widths):
+            return False
+    cells = re.split(r"[\t,;|]", lines[0].replace('"', ""))
+    is_header = not wanted.by_number and wanted.is_header(cells) and not any(" " in cell for cell in cells)
+    return not (is_header and len(cells) > 1)
+
+
+def _in_chunks(items: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(items)
+    while chunk := list(islice(rest, _ROWS_PER_CHUNK)):
+        yield chunk
