@@ -42,9 +42,14 @@ class Choose(Stage[Job]):
         options, reasons = {**order.options, **settings.options}, [*settings.reasons, *order.reasons]
         if uses_probe(self.job) and self.job.with_choice(Choice(options)).score_columns:
             options["teacher_probe"] = True
-        job = self.job.with_choice(Choice(options, reasons))
+        return self.settled(context, folder, Choice(options, reasons))
+
+    def settled(self, context: Context, folder: Path | None, choice: Choice) -> Job:
+        job = self.job.with_choice(choice)
         shown = list(map(MetricRecord.of, job.goal.shown))
-        record = ChoiceRecord(choice=options, reasons=reasons, best_metric=shown[0], shown_metrics=shown)
+        record = ChoiceRecord(
+            choice=choice.options, reasons=list(choice.reasons), best_metric=shown[0], shown_metrics=shown
+        )
         if folder:
             context.on_main(lambda: write_json(folder / CHOICE, record.to_json()))
         return job

@@ -17,6 +17,7 @@ from tdcl.data.labels import label_key
 from tdcl.difficulty import DIFFICULTIES, Difficulty
 from tdcl.difficulty.scores import Scores
 from tdcl.errors import UserError, listing
+from tdcl.inference.locating import model_at
 from tdcl.job import Job
 from tdcl.metrics.groups import WORST_GROUP
 from tdcl.runs.create import own_folder
@@ -24,6 +25,8 @@ from tdcl.runs.folder import Run, read_dynamics, teacher_of, teacher_record
 from tdcl.runs.records import LEFT_OPEN, REVIEWED, MetricRecord, Results, Role, RunConfig, Signature, SplitRecord
 from tdcl.schedulers.score_columns import ScoreColumns
 from tdcl.storage import order_digest, short_hash
+
+UNLABELLED = "--unlabelled"  # among the data of a signature, the pool
 
 _MODEL_FILES = (
     "config.json",
@@ -72,6 +75,9 @@ def describe_data(splits: Splits) -> dict[str, SplitRecord]:
     data = {name: SplitRecord(len(it), it.fingerprint) for name, it in (("train", splits.train), ("dev", splits.dev))}
     if revision := splits.train.revision:
         data[REVIEWED] = SplitRecord(revision.num_checks, revision.digest)
+    if pool := splits.unlabelled:
+        digest = short_hash([pool.fingerprint, order_digest(pool.ids), order_digest(pool.groups or ())])
+        data[UNLABELLED] = SplitRecord(len(pool), digest)
     return data
 
 
@@ -138,6 +144,8 @@ def _describe_inputs(job: Job, splits: Splits, given: Scores | None) -> dict[str
         inputs["dev_languages"] = short_hash({name: split.fingerprint for name, split in splits.dev_languages.items()})
     computed = [] if job.teaching.scores else [job.difficulty_named(name) for name in job.score_columns]
     models = {"model": job.training.model, "teacher_model": job.teaching.teacher_model if computed else None}
+    if job.guessing.distil_from:
+        models["distil_from"] = model_at(job.guessing.distil_from)
     for difficulty in computed:
         if difficulty.needs == "column":
             inputs["column"] = hashlib.sha256(own_difficulties(job, splits.train).tobytes()).hexdigest()[:16]

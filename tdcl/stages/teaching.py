@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from tdcl.data.examples import Examples, Splits
 from tdcl.data.supervision import Supervision, loss_weights
@@ -21,6 +21,9 @@ from tdcl.stages.context import Context
 from tdcl.stages.run_stage import RunStage
 from tdcl.storage import write_json
 from tdcl.training.lesson import Leg, Lesson, Start
+
+if TYPE_CHECKING:
+    from tdcl.inference.predictor import Predictor
 
 log = logging.getLogger(__name__)
 
@@ -72,8 +75,9 @@ class Teaching(RunStage):
         from tdcl.training.train import train
 
         job, splits, pretrained, results = self.job, self.splits, context.pretrained(self.job), None
+        learnt = splits.train.without_guesses
         began, probe = time.perf_counter(), self._probe_outputs(context, Run(folder))
-        probe_seconds, commonest = time.perf_counter() - began, job.goal.objective.commonest_output(splits.train)
+        probe_seconds, commonest = time.perf_counter() - began, job.goal.objective.commonest_output(learnt)
         site = Site(
             title=self.name.replace("shards/", "shard teacher "),
             folder=folder,
@@ -91,7 +95,7 @@ class Teaching(RunStage):
         try:
             trained = train(lesson, pretrained, job.goal, dev, usage, site)
             trainer, state = trained.trainer, trained.trainer.state
-            seen = None if job.task.synthetic else splits.train
+            seen = None if job.task.synthetic else learnt
             examiner = Examiner(trained.predictor, trained.calibrator, job.goal, seen, commonest, probe)
             encode = replace(pretrained, objective=trained.predictor.objective).encode
             if splits.tests:
@@ -124,9 +128,14 @@ class Teaching(RunStage):
                 baseline=baseline and baseline.on_tests(tests),
             )
             context.on_main(lambda: examiner.store(folder))
+            results = self.with_findings(results, context, folder, trained.predictor)
         finally:
             site.log.close(results)
         context.on_main(lambda: write_json(folder / "results.json", results.to_json()))
+
+    def with_findings(self, results: Results, context: Context, folder: Path, predictor: "Predictor") -> Results:
+        """Whatever else the stage measures, once the predictions are stored."""
+        return results
 
     def _probe_outputs(self, context: Context, run: Run) -> dict[str, Any]:
         """While the frozen model is still at hand. Each split costs a pass, so dev only stands in for tests."""

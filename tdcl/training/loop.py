@@ -24,11 +24,11 @@ from tdcl.metrics.display import in_words, with_unit
 from tdcl.metrics.goal import Goal
 from tdcl.models.distributed import Processes
 from tdcl.models.hardware import Hardware
+from tdcl.progress import showing_progress
 from tdcl.runs.log import RunLog
 from tdcl.training import interrupts
 from tdcl.training.checkpoint import Stateful, save_checkpoint
 from tdcl.training.lesson import Leg, Lesson
-from tdcl.training.progress import showing_progress
 from tdcl.training.recording import DynamicsWriter
 from tdcl.training.revisions import Follower
 from tdcl.training.state import Moments, TrainState, Weights
