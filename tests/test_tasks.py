@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from helpers import load
 
 import tdcl
 from tdcl.resolve import resolve, resolve_beside
-from tdcl.tasks import mldoc, pawsx, sib200, xcopa, xnli
+from tdcl.tables.export import write_table
+from tdcl.tasks import massive, mldoc, pawsx, sib200, xcopa, xnli
 from tdcl.testing import check_task
 
 
@@ -121,6 +123,45 @@ def test_sib200_from_the_hub():
     imitate("Davlan/sib200", sib200.LANGUAGES.values(), ["train", "validation", "test"], columns)
     splits = load("sib200")
     assert (splits.train.ids, names(splits.train), len(splits.languages)) == (["431", "7"], columns["category"], 8)
+
+
+def massive_rows(language, ids):
+    intents = [massive.LABELS[number % 2 - 1] for number in ids]
+    return {"id": list(map(str, ids)), "text": [f"{language} {number}" for number in ids], "label": intents}
+
+
+def test_massive_from_the_hub(monkeypatch):
+    monkeypatch.setattr(massive.Massive, "languages", ["en", "zh"])
+    configs, ids = ["en", "zh-CN"], {"train": [1, 2], "validation": [3], "test": [4]}
+    imitate("mteb/amazon_massive_intent", configs, ids, massive_rows("", [0]))
+    for config in configs:
+        for split in ids:
+            rows = massive_rows(config, ids[split])
+            path = f"mteb/amazon_massive_intent/{config}/{split}-00000-of-00001.parquet"
+            datasets.Dataset.from_dict(rows | {"label_text": rows["label"]}).to_parquet(path)
+    splits = load("massive", unlabelled=True)
+    assert (splits.train.ids, names(splits.train)) == (["1", "2"], ["alarm_query", "weather_query"])
+    assert splits.languages["zh"].texts == ["zh-CN 4"] and splits.unlabelled.ids == ["zh:1", "zh:2"]
+
+
+def test_massive_in_amazons_layout_gives_each_language_its_own_rows(caplog):
+    caplog.set_level("INFO")
+    Path("1.1/data").mkdir(parents=True)
+    for language, locale in massive.LANGUAGES.items():
+        rows = massive_rows(language, range(32))
+        partitions = ["dev", "test", *["train"] * 30]
+        intents = rows["label"] if language == "en" else [*rows["label"][:2], *["never read"] * 30]
+        columns = {"id": rows["id"], "utt": rows["text"], "intent": intents, "partition": partitions}
+        write_table(Path(f"1.1/data/{locale}.jsonl"), columns)
+    splits = load("massive", data=".", unlabelled=True, max_train_examples=6, max_unlabelled=24)
+    pool, others = splits.unlabelled, set(map(str, range(2, 32))) - set(splits.train.ids)
+    assert len(splits.train.label_names) == 60 and splits.languages["sw"].texts == ["sw 1"]
+    assert sorted(name.partition(":")[2] for name in pool.ids) == sorted(others)
+    assert Counter(pool.groups) == dict.fromkeys(list(massive.LANGUAGES)[1:], 2)
+
+    assert "They are translations" not in caplog.text
+    assert len(load("massive", data=".", unlabelled=True).unlabelled) == 12 * 30
+    assert "They are translations of the training rows" in caplog.text
 
 
 def test_any_hub_dataset():

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tdcl.tables.columnar import parquet_chunks
-from tdcl.tables.conll import is_conll
 from tdcl.tables.delimited import Quoting
 from tdcl.tables.json_rows import json_records, table_of_records
 from tdcl.tables.reading import TABLE_SUFFIXES, files_of, read_table, table_of_rows
@@ -22,6 +21,7 @@ T = TypeVar("T")
 
 _ROWS_PER_CHUNK = 16_384
 _SAMPLE = 100  # lines or texts, which show what the others are
+_MOSTLY = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +33,21 @@ class Texts:
 
 def as_sources(value: Any) -> Any:
     """What a Python caller gave, with each list of texts told from a list of files."""
-    if getattr(value, "ndim", None) == 1 or (hasattr(value, "column_name") and hasattr(value, "source")):
-        return Texts(list(value))  # a column of a DataFrame or a Dataset
     if not isinstance(value, list | tuple):
-        return value
+        return _as_source(value)
     first = value[:_SAMPLE]
-    if len(value) > 1 and 2 * sum(map(_is_a_text, first)) > len(first):
-        return Texts(value)
-    return list(map(as_sources, value))
+    is_texts = len(value) > 1 and 2 * sum(map(_is_a_text, first)) > len(first)
+    return Texts(value) if is_texts else list(map(_as_source, value))
+
+
+def _as_source(value: Any) -> Any:
+    is_column = getattr(value, "ndim", None) == 1 or type(value).__name__ == "Column"  # of a DataFrame or a Dataset
+    return Texts(list(value)) if is_column else value
 
 
 def _is_a_text(item: Any) -> bool:
     if not isinstance(item, str):
-        return isinstance(item, float | None)  # a blank
+        return isinstance(item, list | float | None)  # words, or a blank
     return not os.path.exists(item) and table_suffix(Path(item)) not in (".txt", *TABLE_SUFFIXES)
 
 
@@ -100,20 +102,23 @@ def _of_file(file: TextFile, wanted: Wanted, quoting: Quoting) -> Iterator[Table
 
 def _is_plain_lines(file: TextFile, wanted: Wanted) -> bool:
     """Unless it must have columns, or clearly has them. Then a line would bring its label along."""
-    lines = list(islice(filter(None, map(str.strip, file.lines())), _SAMPLE))
+    start = "".join(islice(file.lines(), _SAMPLE)).strip()
+    lines = [line for line in start.split("\n") if line.strip()]
     if not lines:
         return True
-    if len(wanted.required) > 1:
+    if len(wanted.required) > 1 or (wanted.words_and_tags and _has_sentences_of_lines(start)):
         return False
-    if wanted.by_number and all("\t" in line for line in lines):
-        return False
-    if wanted.words_and_tags and is_conll(file, wanted):  # which takes any file with a blank line
-        widths = [len(line.split()) for line in lines if not line.startswith("#")]
-        if any(widths.count(width) >= 0.9 * len(widths) for width in widths):
-            return False
+    if wanted.by_number:
+        return not all("\t" in line for line in lines)
     cells = re.split(r"[\t,;|]", lines[0].replace('"', ""))
-    is_header = not wanted.by_number and wanted.is_header(cells) and not any(" " in cell for cell in cells)
-    return not (is_header and len(cells) > 1)
+    return len(cells) == 1 or any(cell.startswith(" ") for cell in cells) or not wanted.is_header(cells)
+
+
+def _has_sentences_of_lines(text: str) -> bool:
+    """As in CoNLL's layout: blank lines part runs of lines, which have the same number of fields."""
+    runs = re.split(r"\n\s*\n", text)
+    widths = [len(line.split()) for run in runs for line in run.split("\n") if not line.startswith("#")]
+    return 2 < 2 * len(runs) <= len(widths) and max(map(widths.count, widths)) >= _MOSTLY * len(widths)
 
 
 def _in_chunks(items: Iterable[T]) -> Iterator[list[T]]:

@@ -89,9 +89,11 @@ class Custom(SeparableTask):
         return Tests(test=self._read_tests(self._reader(options, label_names)))
 
     def load_unlabelled(self, options: DataOptions) -> Iterator[tuple[str, Examples]]:
+        are_sets = self.objective is not None and self.objective.takes_several_columns
         raise UserError(
             "With no file, --unlabelled takes the training rows whose label is blank, and there are none. "
-            "Name the files of unlabelled text after it."
+            + "Among label sets, a blank is the empty set, unless other rows write that as [] or as zeros. " * are_sets
+            + "Name the files of unlabelled text after the flag."
         )
 
     @property

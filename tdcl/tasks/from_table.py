@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, compress
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +17,7 @@ from tdcl.errors import UserError, excerpt
 from tdcl.messages import log
 from tdcl.objectives import LabelColumn, Labels, Objective, implied_objective
 from tdcl.tables.bad_rows import BadRowsError, Faults, Unskippable, describe_bad_rows, read_rows, refuse_bad_rows
-from tdcl.tables.cells import ambiguity_of, list_in, numbers_in
+from tdcl.tables.cells import ambiguity_of, numbers_in
 from tdcl.tables.delimited import Quoting
 from tdcl.tables.reading import read_table
 from tdcl.tables.table import (
@@ -32,10 +32,11 @@ from tdcl.tables.table import (
     leave_out,
     text_fault,
 )
+from tdcl.tasks.blank_labels import is_blank, lack_labels
 from tdcl.tasks.side_columns import DATE, TIME, SideColumns, SideReader
 
 GIVEN_ID = f"{UNNAMED}given id"  # in `Examples.columns`: the file's own, which ties rows to those of other files
-_ID, _LINE = f"{UNNAMED}id", f"{UNNAMED}line"
+ID, _LINE = f"{UNNAMED}id", f"{UNNAMED}line"
 REMEDY = "Name them with --text-columns and --label-column; if the file has no header, give numbers from 0."
 _NO_NUMBER = "not a number. Number any levels in order."
 _FOR_BLANKS = " With --unlabelled, a model labels the rows whose label is blank, and learns from them too."
@@ -154,7 +155,7 @@ class ExampleReader:
             labels=labels.positions,
             targets=labels.targets,
             label_names=self._settled.names,
-            ids=table.columns[_ID],
+            ids=table.columns[ID],
             source=table.source,
             lines=table.lines,
             files=table.files,
@@ -173,43 +174,26 @@ class ExampleReader:
         # Ids and lines are fixed before any row is left out.
         given = ids_in(table, columns.id_column)
         ids = list(map(UniqueIds(), given) if columns.id_column in table.columns else map(str, range(len(table))))
-        table = table.with_columns(**{_ID: ids, _LINE: parallel_lines(table, self._label)})
+        table = table.with_columns(**{ID: ids, _LINE: parallel_lines(table, self._label)})
         return (
             table.with_columns(**{GIVEN_ID: ids_in(table, columns.id_column or USUAL_ID)}) if self._has_pool else table
         )
 
-    def _lack_labels(self, table: Table) -> list[bool]:
-        """Among label sets, a blank is the empty one, unless the others are lists. Then that would be `[]`."""
-        cells = table.columns.get(self._label)
-        if cells is None or self._more_labels:
-            return [False] * len(table)
-        if not self._objective.takes_several_columns:
-            return [is_blank(cell) and row not in table.faults for row, cell in enumerate(cells)]
-        are_lists = all(list_in(cell) is not None for cell in cells if as_text(cell).strip())
-        return [are_lists and not as_text(cell).strip() and row not in table.faults for row, cell in enumerate(cells)]
-
     def _without_unlabelled(self, table: Table, sides: SideReader) -> Table:
         """A row whose text is bad stays, to be refused or skipped with the others."""
-        lacking, faults = self._lack_labels(table), self._faults_outside_labels(table)
-        if all(lacking):
+        columns, objective = self._columns, self._objective
+        lacking = np.array(lack_labels(table, columns.label_columns, objective))
+        if lacking.all():
             raise UserError(f"{table.source} has no labelled rows. Label a few of each class, or check --label-column.")
-        is_offered = [lacks and row not in faults for row, lacks in enumerate(lacking)]
-        if any(is_offered):
-            rows = table.where(is_offered)
-            self.unlabelled = Examples(
-                **inputs_of(rows, self._columns, self._objective),
-                **sides.fields_of(rows),
-                ids=rows.columns[_ID],
-                source=rows.source,
-                lines=rows.lines or list(map(RowNumber, compress(range(len(table)), is_offered))),
-                files=rows.files,
-                columns={GIVEN_ID: rows.columns[GIVEN_ID]},
-            )
-        texts = [table.columns[name] for name in self._columns.text_columns if name in table.columns]
-        is_empty = [lacks and all(is_blank(cells[row]) for cells in texts) for row, lacks in enumerate(lacking)]
-        numbered = replace(table, lines=table.lines or list(map(RowNumber, range(len(table)))))
-        kept = [not (offered or empty) for offered, empty in zip(is_offered, is_empty, strict=True)]
-        return table if all(kept) else numbered.where(kept)
+        if not lacking.any():
+            return table
+        table = replace(table, lines=table.lines or list(map(RowNumber, range(len(table)))))
+        is_offered = lacking & ~np.isin(np.arange(len(table)), list(self._faults_outside_labels(table)))
+        if is_offered.any():
+            self.unlabelled = unlabelled_in(table.where(is_offered.tolist()), columns, objective, sides)
+        rest = table.where((~is_offered).tolist())
+        is_empty = [lacks and lacks_text(rest, columns, row) for row, lacks in enumerate(lacking[~is_offered])]
+        return leave_out(rest, is_empty, "with neither text nor label")
 
     def _with_numbers(self, table: Table, names: Sequence[str]) -> Table:
         for name in names:
@@ -251,10 +235,6 @@ class ExampleReader:
             if not faults:
                 raise
             raise UserError(f"{error}\nBesides, {describe_bad_rows(faults, table.place)}") from error
-        has_blanks = (
-            is_training and faults and any(compress(self._lack_labels(table), map(faults.get, range(len(table)))))
-        )
-        advice = _FOR_BLANKS if has_blanks and not self._has_pool else ""
         if labels is None:
             refuse_bad_rows(faults, table.place)
             raise UserError(f"{table.source} has no labelled rows. Check --label-column.")
@@ -264,6 +244,10 @@ class ExampleReader:
         if needed:
             why = "--skip-bad-rows cannot leave these out, since that would drop a class or flatter the score."
             refuse_bad_rows(needed if skips else faults, table.place, why * skips)
+        lacking = lack_labels(table, self._columns.label_columns, self._objective) if faults and is_training else ()
+        advice = _FOR_BLANKS * (
+            not self._has_pool and any(lacks and row in faults for row, lacks in enumerate(lacking))
+        )
         if not skips:
             refuse_bad_rows(
                 faults, table.place, f"--skip-bad-rows leaves such rows out, and keeps the others' ids.{advice}"
@@ -380,8 +364,21 @@ def inputs_of(table: Table, columns: InputColumns, objective: Objective) -> dict
     return dict(zip(("texts", "pairs"), texts, strict=False))
 
 
-def is_blank(cell: Any) -> bool:
-    return as_text(cell).strip() in ("", "[]")
+def lacks_text(table: Table, columns: InputColumns, row: int) -> bool:
+    cells = (table.columns[name][row] for name in columns.text_columns if name in table.columns)
+    return row not in table.faults and all(map(is_blank, cells))
+
+
+def unlabelled_in(table: Table, columns: InputColumns, objective: Objective, sides: SideReader) -> Examples:
+    return Examples(
+        **inputs_of(table, columns, objective),
+        **sides.fields_of(table),
+        ids=table.columns[ID],
+        source=table.source,
+        lines=table.lines,
+        files=table.files,
+        columns={GIVEN_ID: table.columns[GIVEN_ID]},
+    )
 
 
 def ids_in(table: Table, column: str | None) -> list[str]:

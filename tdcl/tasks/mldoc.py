@@ -36,18 +36,25 @@ class MLDoc(CrossLingualTask):
     defaults = paper_settings(lr=3e-5, max_length=256, epochs=5) | {"num_shards": 5}
 
     def read(self, source: Source, split: str, language: str) -> Examples:
-        if not source.is_local:
-            raise UserError(
-                f"MLDoc is licensed and not on the hub. Get its text from {_HOW_TO_GET} and pass the output folder "
-                "with --data. --task sib200 is an open stand-in with the same languages."
-            )
-        ending = "train.10000" if split == "train" else split
-        names = (f"{language}.{ending}", f"{LANGUAGES[language]}.{ending}")
-        # MLDoc's repository has index files of the same names, without the text.
-        path = source.find(*names, where_to_get=_HOW_TO_GET, avoid="mldoc-indices")
-        table = source.read(path, Wanted(["0", "1"]), quoting="none").renamed(label="0", text="1")
-        texts = [_decoded(text, table, row) for row, text in enumerate(table.texts("text"))]
-        return classified(table.with_columns(text=texts), LABELS)
+        return classified(_find_table(source, split, language), LABELS)
+
+    def read_text(self, source: Source, language: str) -> Table:
+        return _find_table(source, "train", language)
+
+
+def _find_table(source: Source, split: str, language: str) -> Table:
+    if not source.is_local:
+        raise UserError(
+            f"MLDoc is licensed and not on the hub. Get its text from {_HOW_TO_GET} and pass the output folder "
+            "with --data. --task sib200 is an open stand-in with the same languages."
+        )
+    ending = "train.10000" if split == "train" else split
+    names = (f"{language}.{ending}", f"{LANGUAGES[language]}.{ending}")
+    # MLDoc's repository has index files of the same names, without the text.
+    path = source.find(*names, where_to_get=_HOW_TO_GET, avoid="mldoc-indices")
+    table = source.read(path, Wanted(["0", "1"]), quoting="none").renamed(label="0", text="1")
+    texts = [_decoded(text, table, row) for row, text in enumerate(table.texts("text"))]
+    return table.with_columns(text=texts)
 
 
 def _decoded(text: str, table: Table, row: int) -> str:

@@ -42,7 +42,7 @@ class PawsX(CrossLingualTask):
         if split == self.distant_test:
             return self._twitter(source)
         table = numbered(_find_table(source, split, language))
-        placeholders = ["NS" in pair for pair in zip(table.columns["text"], table.columns["pair"], strict=True)]
+        placeholders = _placeholders_in(table)
         if self.config.drop_placeholders:
             table = leave_out(table, placeholders, "with the placeholder NS")
         elif any(placeholders) and split == "test":
@@ -50,6 +50,11 @@ class PawsX(CrossLingualTask):
                 "%s: kept %d rows with the placeholder NS, as published figures do", table.source, sum(placeholders)
             )
         return classified(table, LABELS, _ALIASES)
+
+    def read_text(self, source: Source, language: str) -> Table:
+        """PAWS as a machine translated it, row for row."""
+        table = numbered(_find_table(source, "train", language, Wanted(_WANTED.required)))
+        return leave_out(table, _placeholders_in(table), "with the placeholder NS")
 
     def _twitter(self, source: Source) -> Examples:
         if self.config.twitter_file:
@@ -63,17 +68,22 @@ class PawsX(CrossLingualTask):
         return classified(table, LABELS, _ALIASES)
 
 
-def _find_table(source: Source, split: str, language: str) -> Table:
+def _placeholders_in(table: Table) -> list[bool]:
+    return ["NS" in pair for pair in zip(table.columns["text"], table.columns["pair"], strict=True)]
+
+
+def _find_table(source: Source, split: str, language: str, wanted: Wanted = _WANTED) -> Table:
     if source.is_local:
-        official = f"{language}/train.tsv" if split == "train" else f"{language}/{split}_2k.tsv"
+        training = "train" if language == "en" else "translated_train"
+        official = f"{language}/{training}.tsv" if split == "train" else f"{language}/{split}_2k.tsv"
         path = source.find(
             official, f"{split}-{language}.tsv", where_to_get="https://github.com/google-research-datasets/paws"
         )
         if path.name.startswith(f"{split}-"):
             return source.read_xtreme(path)
-        table = source.read(path, _WANTED, quoting="none")
+        table = source.read(path, wanted, quoting="none")
     else:
-        table = read_hub_table("google-research-datasets/paws-x", language, split, _WANTED)
+        table = read_hub_table("google-research-datasets/paws-x", language, split, wanted)
     return table.renamed(text="sentence1", pair="sentence2", label="label")
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from tdcl.config.options import DataOptions
 from tdcl.data.examples import Examples, Splits
 from tdcl.data.origins import UniqueIds
+from tdcl.data.words import splitting_of
 from tdcl.errors import UserError
 from tdcl.messages import log
 from tdcl.objectives import Objective
@@ -21,17 +23,12 @@ from tdcl.tables.joining import short_names
 from tdcl.tables.table import RowNumber
 from tdcl.tasks.base import Task
 from tdcl.tasks.from_table import GIVEN_ID
-from tdcl.tasks.pool_files import PoolFile, columns_for
+from tdcl.tasks.pool_files import PoolFile
 from tdcl.tasks.pool_sample import Draws, EvenSample, KeySet, draws_of
 
 _INPUTS = ("texts", "pairs", "choices", "parts")
 _MOST_SHARED = 0.1  # of two splits' ids, beyond which each counts its own rows
 _MOST_NAMED = 3
-
-
-def default_size(job: Any) -> int:
-    """As many rows as pay, without --max-unlabelled."""
-    return 20_000
 
 
 @dataclass(frozen=True)
@@ -47,6 +44,10 @@ def read_pool(
     task: Task, objective: Objective, options: DataOptions, whole: Splits, train: Examples, size: int
 ) -> Examples:
     """`train` has those rows of `whole` that are learnt. `whole.unlabelled` joins the files, if there are any."""
+    if objective.can_offer("text"):
+        raise UserError("A language model writes its answers, so it has no labels to guess. Drop --unlabelled.")
+    if objective.reads_conll and train.parts:  # texts are cut into words as the training rows were
+        objective = objective.with_fitted({"splitting": splitting_of(train.parts)})
     sieve, sample, sources = _Sieve(whole, train), EvenSample(size, options.data_seed), dict[str, None]()
     with showing_progress("Reading the unlabelled rows", 0, None) as show:
         for offer in _offers(task, objective, options, whole, sieve):
@@ -59,7 +60,7 @@ def read_pool(
                 "files": rows.files or [rows.source] * len(rows),
                 "lines": rows.lines or list(map(RowNumber, range(len(rows)))),
             }
-            sample.add(columns, _draws(offer, options.data_seed), np.flatnonzero(sieve.passes(offer)))
+            sample.add(columns, _draws(offer, sieve.learnt_ids, options.data_seed), np.flatnonzero(sieve.passes(offer)))
             sources[rows.source] = None
             show(sieve.num_offered, "")
     first, *others = sources
@@ -76,22 +77,32 @@ def read_pool(
 
 
 def _offers(task: Task, objective: Objective, options: DataOptions, whole: Splits, sieve: "_Sieve") -> Iterator[_Offer]:
-    own, parts = whole.unlabelled, [part for source in options.unlabelled or () for part in parts_of(source)]
-    titles = [
-        str(part) if isinstance(part, str | Path) else f"unlabelled table {number}"
-        for number, part in enumerate(parts, 1)
-    ]
-    names = _short_names([*(own.files or [own.source] if own else ()), *titles])
+    own, sources = whole.unlabelled, [parts_of(source) for source in options.unlabelled or ()]
+    if not (own or sources):
+        for number, (language, rows) in enumerate(task.load_unlabelled(options)):
+            is_translated = whole.translated and whole.languages
+            yield _Offer(language, rows, (number, max(1, len(task.languages) - 1)) if is_translated else None)
+        return
+
+    def title(part: Any, number: int) -> str:
+        return str(part) if isinstance(part, str | Path) else f"unlabelled table {number}"
+
+    own_files = (own.files or [own.source] * len(own)) if own else []
+    titles = [title(part, number) for number, parts in enumerate(sources, 1) for part in parts]
+    names = _short_names([*dict.fromkeys(own_files), *titles])
     if own:
-        files = np.array(own.files or [own.source] * len(own))
-        for file in dict.fromkeys(files.tolist()):
-            yield _Offer(names[file], own.take(np.flatnonzero(files == file)))
-    for part, title in zip(parts, titles, strict=True):
-        file = PoolFile(part, title, columns_for(task.config, whole.train, objective), objective, options.encoding)
-        yield from (_Offer(names[title], rows) for rows in file.chunks())
-        sieve.count_blanks(file.num_blank)
-    if not (own or parts):
-        yield from _other_languages(task, options, whole)
+        for file, places in groupby(range(len(own)), own_files.__getitem__):
+            yield _Offer(names[file], own.take(list(places)))
+    for number, parts in enumerate(sources, 1):
+        has_text = False
+        for part in parts:
+            reader = PoolFile(part, title(part, number), task.config, whole.train, objective, options.encoding)
+            for rows in reader.chunks():
+                has_text = True
+                yield _Offer(names[title(part, number)], rows)
+            sieve.count_blanks(reader.num_blank)
+        if not has_text:
+            raise UserError(f"{title(parts[0], number)} has no text to use. Check that it is the right file.")
 
 
 def _short_names(sources: Sequence[str]) -> dict[str, str]:
@@ -99,18 +110,13 @@ def _short_names(sources: Sequence[str]) -> dict[str, str]:
     return {source: source.removeprefix("the ").replace(" ", "-") for source in sources} | short_names(files)
 
 
-def _other_languages(task: Task, options: DataOptions, whole: Splits) -> Iterator[_Offer]:
-    languages = [code for code in task.languages if code != "en"]
-    for language, rows in task.load_unlabelled(options):
-        yield _Offer(language, rows, (languages.index(language), len(languages)) if whole.translated else None)
-
-
-def _draws(offer: _Offer, seed: int) -> Draws:
+def _draws(offer: _Offer, learnt_ids: set[str], seed: int) -> Draws:
     """By text, so that the order of a file does not matter. Translations each begin with their own share of the ids."""
     rows = offer.rows
     if offer.turn is None:
         return draws_of(rows.texts if rows.pairs is None and rows.choices is None else rows.display_texts(), seed)
-    (turn, num_turns), places = offer.turn, np.argsort(rows.lottery(seed, "pool"))
+    is_learnt = np.fromiter(map(learnt_ids.__contains__, rows.ids), bool)
+    (turn, num_turns), places = offer.turn, np.argsort(np.lexsort((draws_of(rows.ids, seed), is_learnt)))
     return ((places - turn) % num_turns * len(rows) + places).astype(np.uint64)
 
 
@@ -123,7 +129,7 @@ class _Sieve:
         self._seen = KeySet()
         self._bonds = {bond for split in judging for bond in split.bonds or ()} - {""}
         self._origins = _origins_of(judging, whole)
-        self._learnt_ids = set(train.ids) if len(train) < len(whole.train) else set()
+        self.learnt_ids = set(train.ids) if len(train) < len(whole.train) else set()
         self.has_translations = False  # of the training rows
         self.num_offered = 0
         self.kept_out: Counter[str] = Counter()
@@ -134,7 +140,7 @@ class _Sieve:
             "copies of dev or test texts": self._judging.has(wordings),
             "with the id of a dev or test row": _among(rows.columns.get(GIVEN_ID) or rows.origins, self._origins),
             "with the --holdout-by value of a dev or test row": _among(rows.bonds, self._bonds),
-            "translations of training rows": _among(offer.turn and rows.ids, self._learnt_ids),
+            "translations of training rows": _among(offer.turn and rows.ids, self.learnt_ids),
             "copies of training rows": self._learnt.has(wordings),
             "repeats": self._seen.has(wordings),
         }
@@ -146,7 +152,7 @@ class _Sieve:
         self.kept_out["repeats"] += int(passes.sum()) - len(distinct)
         self._seen.add(distinct)
         self.num_offered += len(rows)
-        self.has_translations |= bool(offer.turn) and not self._learnt_ids
+        self.has_translations |= bool(offer.turn) and not self.learnt_ids
         return np.isin(np.arange(len(rows)), np.flatnonzero(passes)[firsts])
 
     def count_blanks(self, count: int) -> None:

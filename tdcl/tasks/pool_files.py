@@ -5,21 +5,20 @@ from typing import Any
 
 from tdcl.data.examples import Examples
 from tdcl.data.origins import UniqueIds
-from tdcl.errors import UserError
 from tdcl.messages import log
 from tdcl.objectives import Objective
 from tdcl.tables.bad_rows import describe_bad_rows, refuse_bad_rows
 from tdcl.tables.chunks import read_chunks
 from tdcl.tables.joining import joined
 from tdcl.tables.table import UNNAMED, USUAL_ID, Table, Wanted
-from tdcl.tasks.from_table import GIVEN_ID, Columns, InputColumns, ids_in, input_faults, inputs_of, is_blank
+from tdcl.tasks.from_table import GIVEN_ID, ID, Columns, InputColumns, ids_in, input_faults, lacks_text, unlabelled_in
 from tdcl.tasks.side_columns import SideColumns, SideReader
 
-_ID, _NO_LABEL = f"{UNNAMED}id", f"{UNNAMED}label"
-_REMEDY = "--unlabelled takes a table with the text columns of the training rows, or a .txt file of plain lines."
+_NO_LABEL = f"{UNNAMED}label"
+_REMEDY = "--unlabelled takes a table with the text columns of the training rows; for single texts, also a .txt file."
 
 
-def columns_for(config: Any, train: Examples, objective: Objective) -> InputColumns:
+def _columns_for(config: Any, train: Examples, objective: Objective) -> InputColumns:
     """The task's own, or else the usual names for rows like these."""
     if isinstance(config, InputColumns):
         return config
@@ -33,10 +32,13 @@ def columns_for(config: Any, train: Examples, objective: Objective) -> InputColu
 class PoolFile:
     """One file, or a table in memory that messages call `name`. Rows with a blank text are only counted."""
 
-    def __init__(self, source: Any, name: str, columns: InputColumns, objective: Objective, encoding: str) -> None:
+    def __init__(
+        self, source: Any, name: str, config: Any, train: Examples, objective: Objective, encoding: str
+    ) -> None:
         self.num_blank = 0
         self._source, self._name, self._encoding = source, name, encoding
-        self._columns, self._objective = columns, objective
+        self._columns = columns = _columns_for(config, train, objective)
+        self._objective = objective
         self._id = getattr(columns, "id_column", None) or USUAL_ID
         self._sides = SideReader(columns if isinstance(columns, SideColumns) else SideColumns(), is_test=True)
         self._faults: list[tuple[str, str]] = []  # each bad row's place, and its fault
@@ -48,18 +50,8 @@ class PoolFile:
             ids = [name or str(row) for row, name in enumerate(given, done)]
             ids = ids if len(set(ids)) == len(ids) else list(map(UniqueIds(), ids))
             done += len(table)
-            if len(table := self._usable(table.with_columns(**{GIVEN_ID: given, _ID: ids}))):
-                yield Examples(
-                    **inputs_of(table, self._columns, self._objective),
-                    **self._sides.fields_of(table),
-                    ids=table.columns[_ID],
-                    source=table.source,
-                    lines=table.lines,
-                    files=table.files,
-                    columns={GIVEN_ID: table.columns[GIVEN_ID]},
-                )
-        if done == self.num_blank:
-            raise UserError(f"{self._name} has no text. Check that it is the right file.")
+            if len(table := self._usable(table.with_columns(**{GIVEN_ID: given, ID: ids}))):
+                yield unlabelled_in(table, self._columns, self._objective, self._sides)
         self._report_faults(done)
 
     def _tables(self) -> Iterator[Table]:
@@ -80,8 +72,7 @@ class PoolFile:
 
     def _usable(self, table: Table) -> Table:
         faults = input_faults(table, self._columns, self._objective) | table.faults
-        texts = [table.columns[name] for name in self._columns.text_columns if name in table.columns]
-        blank = {row for row in faults.keys() - table.faults if all(is_blank(cells[row]) for cells in texts)}
+        blank = {row for row in faults if lacks_text(table, self._columns, row)}
         self.num_blank += len(blank)
         self._faults += [(table.place(row), faults[row]) for row in sorted(faults.keys() - blank)]
         return table.where([row not in faults for row in range(len(table))]) if faults else table

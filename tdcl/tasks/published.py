@@ -81,7 +81,7 @@ class CrossLingualTask(SeparableTask):
         raise NotImplementedError
 
     def read_text(self, source: Source, language: str) -> Table:
-        """A language's training rows, with the columns that `classified` takes but for the label."""
+        """A language's training rows, with the columns that `classified` takes. No label is used."""
         raise NotFoundError("It has training text only in English.")
 
     def load_train(self, options: DataOptions, label_names: Sequence[str] = ()) -> Examples:
@@ -111,7 +111,7 @@ class CrossLingualTask(SeparableTask):
                 missing[language] = error
                 continue
             is_empty = [not all(map(str.strip, map(as_text, texts))) for texts in zip(*_inputs(table), strict=True)]
-            yield language, classified(leave_out(table, is_empty, "with an empty text"), ())
+            yield language, classified(leave_out(table.without("label"), is_empty, "with an empty text"), ())
         reason = next(iter(missing.values()), None)
         if len(missing) == len(others):
             raise UserError(

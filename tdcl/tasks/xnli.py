@@ -11,6 +11,7 @@ LABELS = ("entailment", "neutral", "contradiction")
 
 _COLUMNS = {"text": "sentence1|premise", "pair": "sentence2|hypothesis|hypo", "label": "gold_label|label"}
 _WANTED = Wanted(list(_COLUMNS.values()), ["language"])
+_HOME = "https://github.com/facebookresearch/XNLI"
 _TRAIN_FILES = (
     "train-en.tsv",
     "multinli_1.0_train.jsonl",
@@ -38,6 +39,14 @@ class Xnli(CrossLingualTask):
         is_empty = [not all(text and text.strip() for text in pair) for pair in texts]
         return classified(leave_out(table, is_empty, "with an empty text"), LABELS, {"contradictory": "contradiction"})
 
+    def read_text(self, source: Source, language: str) -> Table:
+        """MultiNLI as a machine translated it, row for row."""
+        wanted = Wanted([_COLUMNS["text"], _COLUMNS["pair"]])
+        if source.is_local:
+            path = source.find(f"multinli.train.{language}.tsv", where_to_get=_HOME)
+            return numbered(source.read(path, wanted, quoting="none").renamed(**_COLUMNS))
+        return numbered(read_hub_table("facebook/xnli", language, "train", wanted).renamed(**_COLUMNS))
+
     def _local(self, source: Source, split: str, language: str) -> Table:
         if split == "train":
             path = source.find(*_TRAIN_FILES, where_to_get="https://cims.nyu.edu/~sbowman/multinli/")
@@ -45,7 +54,7 @@ class Xnli(CrossLingualTask):
             path = source.find("diagnostic-full.tsv", where_to_get="https://gluebenchmark.com/diagnostics")
         else:
             names = (f"{split}-{language}.tsv", f"xnli.{split}.tsv", f"xnli.{split}.jsonl")
-            path = source.find(*names, where_to_get="https://github.com/facebookresearch/XNLI")
+            path = source.find(*names, where_to_get=_HOME)
         if path.name.startswith(f"{split}-"):
             return source.read_xtreme(path)
         if path not in source.kept:  # one file holds all the languages
