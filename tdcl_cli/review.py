@@ -1,10 +1,12 @@
 """Choose a few rows for a person to check, and correct the other labels by them.
+With --unlabelled, choose the rows that are most worth labelling next.
 It accepts the flags of tdcl-train, so that one --config serves both.
 
 examples:
   tdcl-review --train-file tickets.csv -o one.xlsx    # then fill in true_label
   tdcl-review --train-file tickets.csv --reviewed one.xlsx --export fixed.csv
-  tdcl-train --train-file tickets.csv --reviewed one.xlsx --scheduler auto"""
+  tdcl-train --train-file tickets.csv --reviewed one.xlsx --scheduler auto
+  tdcl-review --train-file tickets.csv --unlabelled inbox.txt -o next.xlsx"""
 
 import tdcl
 from tdcl.api.review import RoundOptions
@@ -14,7 +16,11 @@ from tdcl_cli.help import OWN_DATA
 from tdcl_cli.parsing import Parser, parse_job
 from tdcl_cli.shell import command
 
-_FIRST_RUN = {"data": f"{OWN_DATA} id_column", "sheets": "output count reviewed export", "running": "model config"}
+_FIRST_RUN = {
+    "data": f"{OWN_DATA} id_column unlabelled",
+    "sheets": "output count reviewed export",
+    "running": "model config",
+}
 
 
 @command

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from tdcl.data.examples import Examples, Revision, Splits
 from tdcl.errors import UserError
+from tdcl.messages import log
 from tdcl.reviewing.matching import match_checks
+from tdcl.reviewing.new_rows import NewRows, find_new_rows
 from tdcl.reviewing.sheets import ANSWER, LEFT_OUT, TEXTS, UNCHECKED, Check, read_checks, text_key
 from tdcl.sampling import Rows
 
@@ -28,6 +30,7 @@ class Review:
     and then trusted rows that are in neither. `ids`, `lines`, `files` and `checks` are by row of the pool.
 
     `splits` may be a sample of `whole`. `guesses_dev` is for stored runs whose dev labels are the corrector's.
+    `new_rows` never had a label to be wrong, so they stay out of the pool.
     """
 
     splits: Splits
@@ -43,6 +46,16 @@ class Review:
     checks: dict[int, Check]
     guesses_dev: bool
     is_dev_latest: bool  # then no older row may judge
+    new_rows: NewRows
+
+    @property
+    def corrects(self) -> bool:
+        """Sheets that only bring new rows leave the given labels alone."""
+        return bool(self.checks) or not self.new_rows.asked
+
+    @property
+    def next_round(self) -> int:
+        return 1 + max((check.round for check in (*self.checks.values(), *self.new_rows.asked.values())), default=0)
 
     @cached_property
     def answers(self) -> Rows:
@@ -112,6 +125,9 @@ class Review:
 
         Dev never has a guessed label. Held-out rows, corrected, are the guide that chooses the checkpoint.
         """
+        return self.new_rows.applied_to(self._corrected(probabilities) if self.corrects else self.splits)
+
+    def _corrected(self, probabilities: NDArray[Any] | None) -> Splits:
         splits = self.splits
         labels = self._known_labels if probabilities is None else probabilities.argmax(axis=1)
         is_kept = (self.answers != LEFT_OUT) & ~self._with_copies(self.judging_rows)
@@ -154,6 +170,8 @@ class Review:
         facts: list[Any] = [[row, self.pool.content(row), self.checks[row].answer] for row in sorted(self.checks)]
         if not self.guesses_dev:
             facts.append([self.pool.fingerprint, self.judging_rows.tolist(), self.teaching_rows.tolist()])
+        if self.new_rows.examples is not None:
+            facts.append(self.new_rows.examples.fingerprint)
         digest = hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
         return Revision(len(self.checks), digest, examples.fingerprint)
 
@@ -165,11 +183,17 @@ def read_review(sources: Sequence[Any], splits: Splits, whole: Splits, columns: 
     """
     train, parts = splits.train, _parts_of(splits)
     if train.labels is None or not train.has_classes:
-        raise UserError(f"A review needs one class for each row, and {train.source} has no classes.")
+        raise UserError(
+            f"A review needs one class for each row, and {train.source} has no classes. For label sets, numbers, "
+            "choices, tags or text, add or correct the rows in that file."
+        )
     texts = getattr(columns, "text_columns", TEXTS[: len(train.content(0))])
     label = getattr(columns, "label_column", "label")
     checks = [check for source in sources for check in read_checks(source, train.label_names, texts, label)]
-    found, added = match_checks(checks, _parts_of(whole))
+    new_rows = find_new_rows([check for check in checks if check.is_new], whole, columns)
+    if new_rows.asked:
+        log.info("%s", new_rows)
+    found, added = match_checks([check for check in checks if not check.is_new], _parts_of(whole))
     places = [(side, name) for side, part in enumerate(_parts_of(whole)) for name in part.ids]
     by_place = {places[row]: check for row, check in found.items()}
 
@@ -218,6 +242,7 @@ def read_review(sources: Sequence[Any], splits: Splits, whole: Splits, columns: 
         checks=found | dict(enumerate(added, num_given)),
         guesses_dev=guesses_dev,
         is_dev_latest=bool(getattr(columns, "holdout_latest", None)),
+        new_rows=new_rows,
     )
 
 

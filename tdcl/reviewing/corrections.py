@@ -12,6 +12,9 @@ from tdcl.sampling import Rows
 def corrected_labels(corrector: Corrector, review: Review, learn_from: Rows) -> Floats:
     """Each class's probability, for each row of the pool. A checked row has its true label."""
     probabilities = corrector.correct(learn_from, review.answers[learn_from])
+    if (new := review.new_rows.examples) is not None:  # no given label is wrong for a class that only they have
+        probabilities[:, np.setdiff1d(new.labels, np.r_[review.pool.labels, review.answers])] = 0
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
     checked = np.flatnonzero(review.answers >= 0)
     probabilities[checked] = review.answers[checked, None] == np.arange(review.pool.num_outputs)
     return probabilities

@@ -51,10 +51,10 @@ class Corrector:
         self.from_text = softmax(logits)
         self._num_given = num_given
         self._classes = logits.shape[1]
-        centre = _unit(vectors).mean(axis=0)
-        self.vectors = _unit(_unit(vectors) - centre)
+        centre = unit(vectors).mean(axis=0)
+        self.vectors = unit(unit(vectors) - centre)
         no_names = np.zeros((self._classes, len(centre)))
-        self._names = no_names if name_vectors is None else _unit(_unit(name_vectors) - centre)
+        self._names = no_names if name_vectors is None else unit(unit(name_vectors) - centre)
         self._words = _by_rarity(words)
         self._usage = np.log(0.05 + self._classes * np.bincount(given, minlength=self._classes) / len(given))
 
@@ -150,7 +150,7 @@ def _at_most(count: int, size: int) -> Rows:
     return np.sort(shuffled(np.arange(size), seed=0)[:count])
 
 
-def _unit(vectors: NDArray[Any]) -> NDArray[np.float32]:
+def unit(vectors: NDArray[Any]) -> NDArray[np.float32]:
     vectors = vectors.astype(np.float32)
     return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tdcl.data.examples import Examples
 from tdcl.data.labels import label_key
 from tdcl.errors import excerpt
-from tdcl.reviewing.sheets import ANSWER, LEAVE_OUT, LEFT_OUT, UNCHECKED, Check, TextKey, text_key
+from tdcl.reviewing.sheets import ANSWER, CHOSEN, LEAVE_OUT, LEFT_OUT, UNCHECKED, Check, TextKey, text_key
 from tdcl.tables.bad_rows import Faults, refuse_bad_rows
 
 log = logging.getLogger(__name__)
@@ -61,6 +61,8 @@ def _why_missing(check: Check, source: str, *, has_twins: bool) -> str:
     return (
         f"no row of {source} has the text {text}, so it has changed there or here. "
         "Make the two the same, or delete this row of the sheet."
+        + f" If the row is from --unlabelled, restore the column {CHOSEN!r}."
+        * (check.given is None and not check.round)
     )
 
 

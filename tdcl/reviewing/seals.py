@@ -17,7 +17,7 @@ SEAL_COLUMN, BLANK_SEAL = "tdcl_seal", "tdcl-seal-" + "0" * 16
 
 _SEAL = re.compile(rb"tdcl-seal-[0-9a-f]{16}")
 _BYTES_SEARCHED = 1 << 24
-_ONLY_ON_SHEETS = re.compile(rb"tdcl_seal|round \d+, (?:at random|in doubt)|\(leave out\)")
+_ONLY_ON_SHEETS = re.compile(rb"tdcl_seal|round \d+, (?:at random|in doubt|unlabelled)|\(leave out\)")
 _SHEET_COLUMNS = (re.compile(rb"true[_ ]label\b"), re.compile(rb"suggested[_ ]label\b"))
 # Predictions, suspects and corrected files may have one of a sheet's columns.
 _RESULT_COLUMN = re.compile(rb'[,\t">](?:prediction|label_probability)[,\t"<\r]')

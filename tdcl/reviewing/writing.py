@@ -1,54 +1,74 @@
-"""The tables of a review: the next sheet to fill in, and the user's file with corrected labels."""
+"""Makes the next sheet to fill in."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tdcl.data.labels import label_key, sole_item, spelling_key
+from tdcl.data.examples import Examples
 from tdcl.data.predictions import Floats
 from tdcl.reviewing import sheets
 from tdcl.reviewing.checks import Review
 from tdcl.reviewing.own_rows import OwnRows, apart_from
 from tdcl.reviewing.picking import Picks
+from tdcl.reviewing.picking_unlabelled import Suggestions
 from tdcl.reviewing.seals import BLANK_SEAL, SEAL_COLUMN, seal
-from tdcl.reviewing.sheets import ANSWER, LEAVE_OUT, LEFT_OUT, LONGEST_TEXT, UNCHECKED
+from tdcl.reviewing.sheets import ANSWER, CHOSEN, LEAVE_OUT, LONGEST_TEXT, how_chosen
+from tdcl.sampling import Rows
 from tdcl.storage import replacing
 from tdcl.tables.export import rows_of, typed_ids, write_rows
-from tdcl.tables.table import as_text
 from tdcl.tables.workbook import DropDown
 
-_EXPORTED = ("given_label", "label_source", "label_probability")
+Sheet = dict[str, list[Any]]
 
 
-def make_sheet(review: Review, picks: Picks, suggested: Floats, own: OwnRows) -> dict[str, list[Any]]:
-    """The cell to fill in comes before the file's other columns, so that it is in sight of the text."""
-    rows, pool = picks.rows.tolist(), review.pool
-    names = np.array(pool.label_names, dtype=object)
-    number = 1 + max((check.round for check in review.checks.values()), default=0)
-    sheet: dict[str, list[Any]] = {
+def make_sheet(review: Review, picks: Picks, suggested: Floats, own: OwnRows) -> Sheet:
+    rows = picks.rows.tolist()
+    places: Sheet = {
         "id": list(typed_ids([review.ids[row] for row in rows])),
         **({"file": [review.files[row] for row in rows]} if any(review.files) else {}),
         "line": [review.lines[row] for row in rows],
     }
-    for position in range(len(pool.content(0))):
-        sheet[sheets.TEXTS[position]] = [pool.content(row)[position][:LONGEST_TEXT] for row in rows]
-    sheet |= {
-        "label": names[pool.labels[rows]].tolist(),
-        sheets.SUGGESTED: names[suggested[rows].argmax(axis=1)].tolist(),
-        ANSWER: [None] * len(rows),
-    }
     wanted = set(rows)
     cells = {row: own_cells for row, own_cells in own.rows if row in wanted}
-    others = [position for position in range(len(own.header)) if position not in own.read_positions]
-    headings = apart_from([*sheets.OWN_COLUMNS, *sheet], [own.header[position] for position in others], "file_")
-    for position, name in zip(others, headings, strict=True):
-        column = (cells[row][position] for row in rows)
-        sheet[name] = [cell[:LONGEST_TEXT] if isinstance(cell, str) else cell for cell in column]
+    positions = [position for position in range(len(own.header)) if position not in own.read_positions]
+    others = [(own.header[position], [cells[row][position] for row in rows]) for position in positions]
+    sheet = _sheet(places, review.pool, rows, suggested[rows].argmax(axis=1), others)
     if max(copies := review.copies_of(rows), default=0) > 1:  # shows later whether a row or its twin was deleted
         sheet[sheets.COPIES] = copies
-    return sheet | {sheets.CHOSEN: [sheets.how_chosen(number, at_random=drawn) for drawn in picks.at_random.tolist()]}
+    kinds = [sheets.AT_RANDOM if drawn else sheets.IN_DOUBT for drawn in picks.at_random.tolist()]
+    return sheet | {CHOSEN: [how_chosen(review.next_round, kind) for kind in kinds]}
+
+
+def make_unlabelled_sheet(review: Review, pool: Examples, picks: Suggestions, others: Mapping[str, list[Any]]) -> Sheet:
+    """`others` has the further columns of the rows that were picked."""
+    rows = picks.rows.tolist()
+    columns = {"id": pool.ids, **pool.whereabouts}
+    places = {name: [cells[row] for row in rows] for name, cells in columns.items()}
+    places["line"] = list(map(int, places["line"]))
+    if len(set(pool.files or ())) < 2:
+        places.pop("file", None)
+    sheet = _sheet(places, pool, rows, picks.labels, list(others.items()))
+    return sheet | {CHOSEN: [how_chosen(review.next_round, sheets.UNLABELLED)] * len(rows)}
+
+
+def _sheet(
+    places: Sheet, examples: Examples, rows: list[int], suggested: Rows, others: Sequence[tuple[str, list[Any]]]
+) -> Sheet:
+    """The cell to fill in comes before the file's other columns, so that it is in sight of the text."""
+    sheet, names = dict(places), np.array(examples.label_names, dtype=object)
+    for position in range(len(examples.content(0))):
+        sheet[sheets.TEXTS[position]] = [examples.content(row)[position][:LONGEST_TEXT] for row in rows]
+    sheet |= {
+        "label": [None] * len(rows) if examples.labels is None else names[examples.labels[rows]].tolist(),
+        sheets.SUGGESTED: names[suggested].tolist(),
+        ANSWER: [None] * len(rows),
+    }
+    headings = apart_from([*sheets.OWN_COLUMNS, *sheet], [name for name, _ in others], "file_")
+    for name, (_, cells) in zip(headings, others, strict=True):
+        sheet[name] = [cell[:LONGEST_TEXT] if isinstance(cell, str) else cell for cell in cells]
+    return sheet
 
 
 def write_sheet(path: Path, sheet: Mapping[str, Sequence[Any]], label_names: Sequence[str]) -> None:
@@ -58,38 +78,3 @@ def write_sheet(path: Path, sheet: Mapping[str, Sequence[Any]], label_names: Seq
     with replacing(path) as temporary:
         write_rows(temporary, list(sheet), rows_of(sheet), drop_down=drop_down)
         seal(temporary)
-
-
-def write_export(path: Path, review: Review, probabilities: Floats, own: OwnRows) -> None:
-    """A label inside a nested record cannot be replaced, so that file gets a column `label`."""
-    added = [*([] if own.label_position is not None else ["label"]), *_EXPORTED]
-    header = [*own.header, *apart_from(own.header, added, "reviewed_")]
-    types = {position: kind for position, kind in own.types.items() if position != own.label_position}
-    write_rows(path, header, _corrected_rows(review, probabilities, own), types | {len(header) - 1: float})
-
-
-def _corrected_rows(review: Review, probabilities: Floats, own: OwnRows) -> Iterator[list[Any]]:
-    names, labels = review.pool.label_names, probabilities.argmax(axis=1)
-    position = len(own.header) if own.label_position is None else own.label_position
-    for row, cells in own.rows:
-        if own.label_position is None:
-            cells.append(None if row is None else names[review.pool.labels[row]])
-        if row is None:
-            yield [*cells, cells[position], "not read", None]
-        elif review.answers[row] != LEFT_OUT:
-            given = cells[position]
-            if labels[row] != review.pool.labels[row]:
-                cells[position] = _spelt_like(given, names[labels[row]])
-                if spelling_key(as_text(sole_item(given))) == spelling_key(names[labels[row]]):  # copied from a sheet
-                    given = _spelt_like(given, names[review.pool.labels[row]])
-            source = "inferred" if review.answers[row] == UNCHECKED else "checked"
-            yield [*cells, given, source, round(float(probabilities[row, labels[row]]), 4)]
-
-
-def _spelt_like(cell: Any, name: str) -> Any:
-    """So that a column of numbers, truth values or lists stays one."""
-    if isinstance(cell, list):
-        return [_spelt_like(sole_item(cell), name)]
-    if isinstance(cell, bool) and label_key(name) in ("true", "false"):
-        return label_key(name) == "true"
-    return int(name) if isinstance(cell, int | float) and name.removeprefix("-").isdecimal() else name
