@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tdcl.api.evaluated_rows import read_test, training_rows
+from tdcl.api.evaluated_rows import read_test
 from tdcl.config.components import Components
 from tdcl.config.fields import build, values_of
 from tdcl.config.options import DataOptions, RuntimeOptions, TrainingOptions
@@ -19,6 +19,7 @@ from tdcl.metrics.goal import Goal
 from tdcl.models.readable import without_unreadable
 from tdcl.overwriting import check_input, files_among
 from tdcl.runs.folder import Run
+from tdcl.stages.training_rows import training_rows
 from tdcl.tasks.custom import Custom
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from tdcl.stages.retesting import Tester
 
 _MODEL_OPTIONS = ("max_length", "precision", "fast_path")
+_ALLOW_BLANKS = ("reviewed", "unlabelled")  # among a training file's labels. Their own files are not read.
 # A built-in task names no columns, so these are the usual ones: for one text, and for pairs.
 _ONE_TEXT, _PAIR = (
     ("text|sentence",),
@@ -40,7 +42,8 @@ def task_for(run: Run | None, given: Mapping[str, Any]) -> str:
 def options_for(task: str) -> list[str]:
     """The options that bear on an evaluation."""
     components = Components.of({"task": task})
-    about_data = [name for name in components.names_in("data") if name not in ("reviewed", "skip_tests")]
+    about_training = (*_ALLOW_BLANKS, "max_unlabelled", "skip_tests")
+    about_data = [name for name in components.names_in("data") if name not in about_training]
     return [*components.names_in(f"task {task}"), *about_data, *_MODEL_OPTIONS, "metrics", "device"]
 
 
@@ -137,7 +140,8 @@ class LoadedModel:
 def _with_own_options(run: Run | None, given: Mapping[str, Any]) -> dict[str, Any]:
     """A run's options fill in for those that are not given."""
     task, stored = task_for(run, given), run.record.options if run else {}
-    inherited = set(options_for(task) if stored.get("task") == task else _MODEL_OPTIONS) - {"device", "metrics"}
+    usable = [*options_for(task), *_ALLOW_BLANKS] if stored.get("task") == task else _MODEL_OPTIONS
+    inherited = set(usable) - {"device", "metrics"}
     if "test_file" in given:
         inherited -= {"max_eval_examples", "encoding", "quoting", "skip_bad_rows"}  # these described other files
     return {name: stored[name] for name in inherited & stored.keys()} | {**given, "task": task}

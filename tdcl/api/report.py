@@ -5,8 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tdcl.api.calls import writing_tables
 from tdcl.config.fields import flag
 from tdcl.errors import UserError
+from tdcl.runs.guesses import latest_guesses
+from tdcl.tables.export import write_table
+
+
+def export_guesses(paths: Sequence[Path], guesses: Path, **others: Any) -> str:
+    """Writes the labels that a model gave a run last."""
+    if len(paths) > 1 or any(others.values()):
+        raise UserError("--guesses writes one run's guessed labels, and no report. Give only that run and the file.")
+    with writing_tables(guesses):
+        table = latest_guesses(paths[0]).to_pydict()
+        write_table(guesses, table)
+    return f"Wrote {len(table['id']):,} guessed labels to {guesses}"
 
 
 def report(paths: Sequence[Path], output: Path | None = None, *, randomised: bool = False, **given: Any) -> str:

@@ -24,6 +24,7 @@ DEFAULT_TASK = "custom"  # once its data is named
 DEFAULT_SCHEDULER = "random"
 AUTO = "auto"  # a recipe, which --scheduler chooses too
 TUNED = "tuned"  # the recipe of its baseline
+DISTIL = "distil"  # the recipe that --distil-from chooses
 
 _COMMON: dict[str, type] = {
     "data": DataOptions,
@@ -61,6 +62,10 @@ class Components:
             values["scheduler"] = DEFAULT_SCHEDULER
             given = {**given, "scheduler": DEFAULT_SCHEDULER, "recipe": AUTO}
         values.setdefault("recipe", DEFAULT_RECIPE)
+        if values.get("distil_from"):
+            if values["recipe"] not in (DEFAULT_RECIPE, AUTO, TUNED, DISTIL):
+                raise UserError(f"--distil-from is a recipe, so it cannot go with --recipe {values['recipe']}.")
+            values["recipe"], given = DISTIL, {**given, "recipe": DISTIL}
         scheduler = REGISTRIES["scheduler"].find(values.get("scheduler", DEFAULT_SCHEDULER), also=[AUTO])
         if scheduler.ranks_globally or values.get("difficulty_column"):
             defaults.pop("ranking", None)

@@ -114,6 +114,9 @@ class Examples:
     def is_labelled(self) -> bool:
         return self.labels is not None or self.targets is not None
 
+    def without_labels(self) -> "Examples":
+        return replace(self, labels=None, targets=None, soft_labels=None)
+
     @cached_property
     def without_guesses(self) -> "Examples":
         """The rows whose labels were given, with just those labels."""

@@ -112,6 +112,15 @@ class SoftLabels:
         for rows in np.array_split(np.arange(len(self)), min(len(self), -(-len(self.values) // _UNITS_PER_PART))):
             yield self.take(rows)
 
+    def mixed(self, other: "SoftLabels", share: float) -> "SoftLabels":
+        """With this share of the other's labels for the same units."""
+        parts = []
+        for ours, theirs in zip(self.parts(), other.parts(), strict=True):
+            dense = (1 - share) * ours.dense()
+            dense[:, : other.width] += share * theirs.dense()
+            parts.append(SoftLabels.of(dense, exclusive=self.exclusive, offsets=ours.offsets))
+        return SoftLabels.joined(parts)
+
     def _widened(self, kept: int, width: int) -> Iterator["SoftLabels"]:
         if (kept, width) == (self.columns.shape[1], self.width):
             yield self

@@ -8,7 +8,7 @@ from tdcl.data.examples import Examples
 from tdcl.data.labels import class_positions
 from tdcl.data.soft_labels import SoftLabels
 from tdcl.inference.predictor import Outputs, Predictor
-from tdcl.training.progress import showing_progress
+from tdcl.progress import showing_progress
 
 _ROWS_PER_CHUNK = 4096
 
@@ -26,7 +26,7 @@ def guess(predictor: Predictor, examples: Examples, title: str) -> SoftLabels:
 
 def outputs_for(predictor: Predictor, examples: Examples) -> Outputs:
     """With any thresholds built in, and a column for each of the examples' classes. The model must have them all."""
-    bare = replace(examples, labels=None, targets=None, soft_labels=None, label_names=predictor.label_names)
+    bare = replace(examples.without_labels(), label_names=predictor.label_names)
     outputs, positions = predictor.outputs(predictor.encode(bare)), class_positions(predictor.label_names)
     if (shift := predictor.objective.output_shift()) is not None:
         outputs += shift

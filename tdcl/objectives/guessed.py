@@ -24,7 +24,16 @@ def with_guesses(pool: Examples, guesses: SoftLabels, objective: Objective) -> E
 
 def joined(labelled: Examples, guessed: Examples, objective: Objective) -> Examples:
     """The labelled rows come first, and keep their ids."""
-    sides = (labelled, guessed)
+    return concatenated(replace(labelled, soft_labels=soft_labels_of(labelled, objective)), guessed)
+
+
+def soft_labels_of(labelled: Examples, objective: Objective) -> SoftLabels:
+    return labelled.soft_labels or objective.soft_labels_of(labelled)
+
+
+def concatenated(first: Examples, second: Examples) -> Examples:
+    """Both must be labelled in the same way, or not at all."""
+    sides = (first, second)
     columns: dict[str, Any] = {
         name: [cell for side in sides for cell in _cells(side, name)]
         for name in PER_EXAMPLE
@@ -32,11 +41,10 @@ def joined(labelled: Examples, guessed: Examples, objective: Objective) -> Examp
     }
     columns["ids"] = list(map(UniqueIds(), columns["ids"]))
     columns["columns"] = {
-        name: [*cells, *guessed.columns.get(name, [None] * len(guessed))] for name, cells in labelled.columns.items()
+        name: [*cells, *second.columns.get(name, [None] * len(second))] for name, cells in first.columns.items()
     }
-    soft_labels = SoftLabels.joined([labelled.soft_labels or objective.soft_labels_of(labelled), guessed.soft_labels])
-    revision = labelled.revision and replace(labelled.revision, fingerprint=None)
-    return replace(labelled, **columns, soft_labels=soft_labels, revision=revision)
+    columns["soft_labels"] = first.soft_labels and SoftLabels.joined([first.soft_labels, second.soft_labels])
+    return replace(first, **columns, revision=first.revision and replace(first.revision, fingerprint=None))
 
 
 def _cells(examples: Examples, name: str) -> Sequence[Any]:

@@ -1,6 +1,6 @@
 """Which runs a job makes: short lists of stages. A plugin finds here all that it needs for its own."""
 
-from tdcl.recipes import auto, curriculum
+from tdcl.recipes import auto, curriculum, distilling
 from tdcl.recipes.base import RECIPES, Recipe, register_recipe
 from tdcl.stages.base import Stage
 from tdcl.stages.score import scoring_stages
@@ -17,6 +17,7 @@ __all__ = [
     "Teacher",
     "auto",
     "curriculum",
+    "distilling",
     "register_recipe",
     "scoring_stages",
 ]

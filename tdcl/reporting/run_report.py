@@ -14,6 +14,7 @@ from tdcl.metrics.judge import SplitResult
 from tdcl.reporting import classes, overview
 from tdcl.reporting.comparison import Arms, summarise
 from tdcl.reporting.coverage import Accepting
+from tdcl.reporting.distilled import distilled_notes, distilled_table
 from tdcl.reporting.gaps import metric_of
 from tdcl.reporting.measures import on_later_tests, usual_metrics
 from tdcl.reporting.page import Page, save_plot
@@ -40,6 +41,8 @@ def write_run_report(run: Run, output: Path, *, randomised: bool = False) -> str
     tables = {"tests": splits_table(splits, metrics, overview.guess_of(config))}
     tables["groups"] = groups_table({name: splits[name]}, metrics, GROUPS_PRINTED)
     notes = [*_on_copies(name, splits[name], headline), classes.never_right(name, splits[name]), *on_later_tests([run])]
+    tables["distilled"] = distilled_table(run)
+    notes += distilled_notes(run)
     if len(arms) > 1:
         tables |= compared
         notes += [RANDOMISED] * randomised

@@ -16,10 +16,12 @@ from tdcl.metrics.intervals import Figures
 from tdcl.metrics.judge import LANGUAGE, SplitResult
 from tdcl.objectives import IMPLIED
 from tdcl.reporting.classes import calibration_lines, featured_split, never_right
+from tdcl.reporting.distilled import distilled_notes, distilled_table
 from tdcl.reporting.group_summary import group_lines
 from tdcl.reporting.measures import OOD, Tested, Tests
 from tdcl.reporting.tables import TextTable, heading
 from tdcl.runs.folder import Run
+from tdcl.runs.guesses import GUESSES
 from tdcl.runs.records import REVIEWED, MetricRecord, Results, RunConfig
 from tdcl.runs.study import BASELINE, REORDERING
 
@@ -73,7 +75,8 @@ def run_summary(run: Run, more_metrics: Sequence[str] = ()) -> str:
     judged = {name: split for name, split in results.tests.items() if split.metrics}
     if not any(split.groups for split in judged.values()):
         judged["dev"] = results.dev
-    return printable("\n".join([*_lead(run), "", table.text(), "", *group_lines(judged, metrics), *_remarks(run)]))
+    tables = [line for it in (table, distilled_table(run)) if it.rows for line in (it.text(), "")]
+    return printable("\n".join([*_lead(run), "", *tables, *group_lines(judged, metrics), *_remarks(run)]))
 
 
 def evaluation_summary(tests: Tests, metrics: Sequence[MetricRecord], *, all_languages: Collection[str] = ()) -> str:
@@ -176,12 +179,15 @@ def _side_by_side(run: Run, theirs: Results, metrics: Sequence[MetricRecord], ti
 def _remarks(run: Run) -> Iterator[str]:
     config, results = run.record, run.outcome
     name, split = featured_split(results)
+    yield from distilled_notes(run)
     if missed := never_right(name, split):
         can_weigh = config.objective in IMPLIED and config.trained_with.get("class_weights") != "balanced"
         advice = "Try --class-weights balanced --best-metric macro-f1." if can_weigh else "Give them more rows."
         yield f"{missed} {advice}"
     yield from calibration_lines(results)
-    if not results.baseline:
+    if results.distilled and results.best_step == results.total_steps:
+        yield f"The model kept is that of the last step. Training took {results.seconds.train:,.1f} s."
+    elif not results.baseline:
         ending = "; --patience then stopped the run" if results.stopped_early else ""
         yield (
             f"The best step by {in_words(config.best_metric.name)} was {results.best_step:,}, and that is "
@@ -194,6 +200,8 @@ def _remarks(run: Run) -> Iterator[str]:
     if REVIEWED in config.data:
         on = "checked and corrected labels" if config.implied else "checked or given labels, none of them guessed"
         yield f"The dev figures are on {on}. Test labels are as given."
+    if (run.path / GUESSES).is_dir():
+        yield f"To see the labels that a model guessed: tdcl-report {shlex.quote(str(run.path))} --guesses OUT.xlsx"
     if config.choice:
         yield choice_line(config)
     chosen = {**config.identity, **(config.choice or {})}

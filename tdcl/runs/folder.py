@@ -27,7 +27,7 @@ from tdcl.runs.guesses import GUESSES, latest_guesses
 from tdcl.runs.records import Results, Role, RunConfig, Seconds, TeacherRecord
 from tdcl.storage import read_json, reading
 
-CHOICE, DROPPED = "choice.json", "dropped.csv"
+CHOICE, DROPPED, DISTILLED_FROM = "choice.json", "dropped.csv", "distilled-from"
 
 
 class Run:
@@ -133,7 +133,7 @@ class Run:
     def predictions(self, split: str) -> dict[str, list[Any]]:
         """The columns `id`, `prediction`, `probability` and, if the split has labels, `label` and `correct`."""
         later = evaluation_folder(self.path, split) / PREDICTIONS
-        return _read_parquet(later if split in self.evaluations else predictions_path(self.path, split)).to_pydict()
+        return read_parquet(later if split in self.evaluations else predictions_path(self.path, split)).to_pydict()
 
     def predicted(self, split: str) -> Predictions:
         """`predictions`, typed."""
@@ -144,12 +144,12 @@ class Run:
         """The surest wrong answers, with `line` and `text` if the run stored those."""
         path = evaluation_folder(self.path, split) / MISTAKES if split in self.evaluations else mistakes_path(self.path)
         if path.exists():
-            return [row for row in _read_parquet(path).to_pylist() if row["split"] == split][:count]
+            return [row for row in read_parquet(path).to_pylist() if row["split"] == split][:count]
         predictions = self.predicted(split)
         return [] if predictions.probability is None else list(predictions.surest_mistakes(count).values())
 
 
-def _read_parquet(path: Path) -> Any:
+def read_parquet(path: Path) -> Any:
     import pyarrow.parquet
 
     with reading(path):

@@ -136,6 +136,30 @@ class Seconds(Record):
     total: float
 
 
+@dataclass(frozen=True)
+class Side:
+    """`figures` has those of the best metric, by split."""
+
+    model: str
+    parameters: int
+    rows_per_second: float
+    figures: Mapping[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distilled:
+    """A student beside the model that it learnt from, on the rows that this model did not train on.
+
+    `seen` counts the others by split, and is None if they are unknown. `agreement` is the share of rows with the same
+    answer or, for numbers, their correlation.
+    """
+
+    teacher: Side
+    student: Side
+    agreement: Mapping[str, float]
+    seen: Mapping[str, int] | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Results(Record):
     format: int = FORMAT
@@ -152,6 +176,7 @@ class Results(Record):
     seconds: Seconds
     ran_with: Mapping[str, str]
     baseline: "Results | None" = None
+    distilled: Distilled | None = None
 
     @computed_field
     def dev_accuracy(self) -> float | None:
@@ -169,6 +194,19 @@ class Results(Record):
         """With only its results on the very test sets that those are of."""
         known = {(name, split.fingerprint) for name, split in others.items()}
         return replace(self, tests={name: it for name, it in self.tests.items() if (name, it.fingerprint) in known})
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistilledFrom(Record):
+    """The model of --distil-from. `seconds` went into its training. `fingerprints` are of the splits it answered."""
+
+    format: int = FORMAT
+    model: str
+    parameters: int
+    rows_per_second: float
+    seconds: float
+    fingerprints: Mapping[str, str]
+    seen: Mapping[str, int] | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """Chooses how a classifier is fine-tuned. docs/results.md has the evidence."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ _HIGHEST_RATE = 1e-3
 _WARMUP = 0.1
 _EPOCHS, _EPOCHS_FOR_HARD_DATA, _MOST_EPOCHS = 3, 5, 20
 _FEWEST_STEPS = 80
+_STEPS_TO_DISTIL = 3000
 _BUDGETS = {"epochs", "max_steps", "stop_after_epochs"}
 _MANY_ROWS = 5000
 _SHARE_FOR_MANY_CLASSES, _SHARE_FOR_FEW_CLASSES = 0.2, 0.6
@@ -58,13 +60,32 @@ def choose_settings(job: Job, examples: Examples, scores: Scores) -> Choice:
         length,
         Choice({}) if isinstance(job.scheduler, EvenGroups) else _balance(examples),
     ]
+    return _where_open(suggestions, job, steps_per_epoch)
+
+
+def choose_for_distilling(job: Job, num_rows: int) -> Choice:
+    """No head start, since its pooling layer would slow the student for good."""
+    from tdcl.models.loading import load_config
+
+    model, steps_per_epoch = load_config(job.training.model), job.training.steps_per_epoch(num_rows)
+    rate = _rate(model, is_hard=True, has_adapters=bool(job.training.lora_rank))
+    epochs = min(_MOST_EPOCHS, max(_EPOCHS, math.ceil(_STEPS_TO_DISTIL / steps_per_epoch)))
+    length = Choice({"epochs": epochs}, [f"{epochs * steps_per_epoch:,} steps bring the student close to its teacher."])
+    suggestions = [
+        replace(rate, reasons=["The student has much to learn, so the rate is high for a model of this size."]),
+        Choice({}) if _BUDGETS & job.stated else length,
+    ]
+    return _where_open(suggestions, job, steps_per_epoch)
+
+
+def _where_open(suggestions: list[Choice], job: Job, steps_per_epoch: int) -> Choice:
     options: dict[str, Any] = {}
     reasons: list[str] = []
     for suggestion in suggestions:
-        if (suggestion.options.keys() & {*MAIN_SETTINGS, "max_steps"}) - settled:
-            options |= {name: value for name, value in suggestion.options.items() if name not in settled}
+        if (suggestion.options.keys() & {*MAIN_SETTINGS, "max_steps"}) - job.stated:
+            options |= {name: value for name, value in suggestion.options.items() if name not in job.stated}
             reasons += suggestion.reasons
-    if options and "eval_interval" not in settled:
+    if options and "eval_interval" not in job.stated:
         options["eval_interval"] = steps_per_epoch
     return Choice(options, reasons)
 

@@ -55,10 +55,10 @@ class Guess(Stage[Splits]):
         return self.splits_from(read_soft_labels(path, self.rows)) if context.on_main(path.exists) else None
 
     def run(self, context: Context, folder: Path | None, inputs: Mapping[str, Any]) -> Splits:
-        assert folder is not None
-        path = guesses_path(folder, self.name)
-        self.store(context, path, self.predictor(context, self.model or self.input_of(Run, inputs).path))
-        return self.splits_from(read_soft_labels(path, self.rows))
+        if folder is None:
+            raise UserError("This plan is for rows that a model has yet to label, and tdcl-plan runs no model.")
+        self.store(context, folder, self.predictor(context, self.model or self.input_of(Run, inputs).path))
+        return self.splits_from(read_soft_labels(guesses_path(folder, self.name), self.rows))
 
     def predictor(self, context: Context, model: str | Path) -> "Predictor":
         from tdcl.inference.predictor import Predictor
@@ -69,7 +69,7 @@ class Guess(Stage[Splits]):
         )
         return replace(predictor, processes=context.processes)
 
-    def store(self, context: Context, path: Path, predictor: "Predictor") -> None:
+    def store(self, context: Context, folder: Path, predictor: "Predictor") -> None:
         from tdcl.inference.guessing import guess
 
         began, objective = time.perf_counter(), self.job.goal.objective
@@ -77,7 +77,7 @@ class Guess(Stage[Splits]):
         seconds = time.perf_counter() - began
         context.on_main(
             lambda: write_guesses(
-                path,
+                guesses_path(folder, self.name),
                 with_guesses(self.rows, guesses, objective),
                 labelled_by=f"the model {predictor.name}",
                 seconds=seconds,
