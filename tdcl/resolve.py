@@ -27,6 +27,7 @@ from tdcl.models.readable import knows_the_words, without_unreadable
 from tdcl.objectives import implied_objective
 from tdcl.overwriting import check_input, files_among
 from tdcl.reviewing.checks import Review, read_review
+from tdcl.reviewing.new_classes import expect_new_classes
 from tdcl.runs.folder import Run, implied_options
 from tdcl.tables.chunks import as_sources
 from tdcl.tasks.base import load_whole, sampled
@@ -47,6 +48,7 @@ def resolve(
     if isinstance(task, Custom):
         task.objective = components.chosen("objective")
         task.numbers = sorted(filter(None, {*columns, components.configs[CurriculumOptions].difficulty_column}))
+    expect_new_classes(task, data.reviewed)
     whole = load_whole(task, data)
     splits, review = sampled(whole, data), None
     if data.unlabelled is not None:
@@ -55,6 +57,7 @@ def resolve(
     if data.reviewed or for_review:
         review = read_review(data.reviewed, splits, whole, task.config, guesses_dev=bool(settled) and not for_review)
         splits = review.applied() if data.reviewed else splits
+        review = review if for_review or review.corrects else None  # new rows alone are just more training rows
     job = _job(components, splits.train, settled, review)
 
     is_english = job.training.model == task.defaults.get("model") and components.given.get("model") is None

@@ -54,6 +54,7 @@ def test_each_line_of_a_text_file_is_a_text():
     Path("b.txt.gz").write_bytes(gzip.compress("\r\n".join(lines[::-1]).encode()))
     assert pool_of("a.txt").texts == lines == pool_of("b.txt.gz").texts[::-1]
     assert pool_of(saved("table.txt", "label\ttext\na\tone\n")).texts == ["one"]
+    assert pool_of(saved("list.json", '["one", "two"]')).texts == ["one", "two"]
     saved("folder/de.txt", "eins"), saved("folder/fr.txt", "un")
     assert pool_of("folder").groups == ["de", "fr"]
 
@@ -141,7 +142,7 @@ def test_copies_stay_out_and_are_counted(caplog):
     assert pool.texts == ["new", "newer"]
     assert (
         "Using 2 of 9 unlabelled rows. Kept out are copies of dev or test texts: 3; copies of training rows: 1; "
-        "repeats: 2; blank: 1."
+        "repeats: 2; blank rows: 1."
     ) in caplog.text
     assert len(pool_of(TRAIN, max_train_examples=5)) == 15
 

@@ -52,8 +52,10 @@ def _is_a_text(item: Any) -> bool:
 
 
 def parts_of(source: Any) -> list[Any]:
-    """Each file or table in memory that a source stands for."""
-    if isinstance(source, str | Path) and Path(source).is_dir():
+    """Each file or table in memory that a source stands for. A missing one shows now, before any long read."""
+    if isinstance(source, str | Path) and not Path(source).is_dir():
+        checked_suffix(Path(source))
+    elif isinstance(source, str | Path):
         files = sorted(path for path in Path(source).iterdir() if path.is_file() and path.name[0] not in "._~")
         if files and all(table_suffix(path) == ".txt" for path in files):
             return files
@@ -88,7 +90,9 @@ def _of_file(file: TextFile, wanted: Wanted, quoting: Quoting) -> Iterator[Table
     if suffix == ".parquet":
         yield from parquet_chunks(file.path, wanted, _ROWS_PER_CHUNK)
     elif suffix in JSON_SUFFIXES:
-        yield from (table_of_records(str(file), chunk, wanted) for chunk in _in_chunks(json_records(file, wanted)))
+        name = wanted.required[0].partition("|")[0]  # for a list of texts
+        records = ((line, {name: it} if type(it) is str else it) for line, it in json_records(file, wanted))
+        yield from (table_of_records(str(file), chunk, wanted) for chunk in _in_chunks(records))
     elif suffix not in TABLE_SUFFIXES and _is_plain_lines(file, wanted):
         for chunk in _in_chunks(enumerate(file.lines(), 1)):
             lines, texts = zip(*chunk, strict=True)

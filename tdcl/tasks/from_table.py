@@ -244,10 +244,7 @@ class ExampleReader:
         if needed:
             why = "--skip-bad-rows cannot leave these out, since that would drop a class or flatter the score."
             refuse_bad_rows(needed if skips else faults, table.place, why * skips)
-        lacking = lack_labels(table, self._columns.label_columns, self._objective) if faults and is_training else ()
-        advice = _FOR_BLANKS * (
-            not self._has_pool and any(lacks and row in faults for row, lacks in enumerate(lacking))
-        )
+        advice = _FOR_BLANKS * (is_training and self._could_offer(table, faults))
         if not skips:
             refuse_bad_rows(
                 faults, table.place, f"--skip-bad-rows leaves such rows out, and keeps the others' ids.{advice}"
@@ -256,6 +253,12 @@ class ExampleReader:
             described = describe_bad_rows(faults, table.place)
             log.warning("%s: left out %d of %d rows. %s%s", table.source, len(faults), len(table), described, advice)
         return good, labels
+
+    def _could_offer(self, table: Table, faults: Faults) -> bool:
+        """Whether --unlabelled would take some of the bad rows."""
+        if not faults or self._has_pool or self._objective.can_offer("text"):
+            return False
+        return any(map(lack_labels(table, self._columns.label_columns, self._objective).__getitem__, faults))
 
     def _sift(self, table: Table, faults: Faults, earlier: Labels) -> tuple[Table, Labels | None]:
         """Adds to `faults` until the other rows can be read, so that all the bad ones are found at once."""

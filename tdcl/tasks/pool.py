@@ -138,8 +138,8 @@ class _Sieve:
         rows, wordings = offer.rows, offer.rows._wordings
         reasons = {
             "copies of dev or test texts": self._judging.has(wordings),
-            "with the id of a dev or test row": _among(rows.columns.get(GIVEN_ID) or rows.origins, self._origins),
-            "with the --holdout-by value of a dev or test row": _among(rows.bonds, self._bonds),
+            "rows with the id of a dev or test row": _among(rows.columns.get(GIVEN_ID) or rows.origins, self._origins),
+            "rows with the --holdout-by value of a dev or test row": _among(rows.bonds, self._bonds),
             "translations of training rows": _among(offer.turn and rows.ids, self.learnt_ids),
             "copies of training rows": self._learnt.has(wordings),
             "repeats": self._seen.has(wordings),
@@ -157,7 +157,7 @@ class _Sieve:
 
     def count_blanks(self, count: int) -> None:
         self.num_offered += count
-        self.kept_out["blank"] += count
+        self.kept_out["blank rows"] += count
 
     @property
     def account(self) -> str:

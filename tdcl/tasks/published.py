@@ -115,7 +115,7 @@ class CrossLingualTask(SeparableTask):
         reason = next(iter(missing.values()), None)
         if len(missing) == len(others):
             raise UserError(
-                f"--task {self.name} has no unlabelled rows of its own. {reason} Or name files after --unlabelled."
+                f"--task {self.name} has no unlabelled rows of its own. {reason} --unlabelled also takes files."
             )
         if missing:
             log.warning("Going on without unlabelled rows in %s. %s", ", ".join(missing), reason)
