@@ -89,6 +89,7 @@ class Job:
     def unused(self) -> list[str]:
         """The options that have no effect, because nothing is ranked."""
         used = {"stratify", "order", "ranking", "curriculum_steps"} if reacts(self.scheduler) else {"stratify"}
+        used |= set() if self.data.unlabelled is None else {"teacher"}
         return [] if self.score_columns else [name for name in _ABOUT_ORDER if name not in used]
 
     def difficulty_named(self, name: str) -> Difficulty:
@@ -174,6 +175,11 @@ class Job:
         job = self.replace(**{**_ABOUT_ORDER, "scheduler": DEFAULT_SCHEDULER, "recipe": DEFAULT_RECIPE, **changes})
         needless = {*_ABOUT_ORDER, "recipe"} - changes.keys() - (self.task.defaults.keys() - {"ranking"})
         return dataclasses.replace(job, given=_without(job.given, needless))
+
+    def without_pool(self) -> "Job":
+        unset = {"unlabelled": None, "max_unlabelled": None, **values_of(GuessOptions())}
+        job = self.replace(**unset)
+        return dataclasses.replace(job, given=_without(job.given, unset))
 
     def with_choice(self, choice: Choice) -> "Job":
         """The plain job that a recipe has chosen."""

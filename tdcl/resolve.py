@@ -148,6 +148,8 @@ def _checked(given: Mapping[str, Any], settled: Mapping[str, Any] = {}) -> Compo
     teaching, training = components.configs[TeacherOptions], components.configs[TrainingOptions]
     if (data := components.configs[DataOptions]).max_unlabelled and data.unlabelled is None:
         raise UserError("--max-unlabelled limits the rows of --unlabelled. Add that flag, or drop this one.")
+    if given.get("rounds") is not None and data.unlabelled is None:
+        raise UserError("--rounds counts the passes that label --unlabelled. Add that flag, or drop this one.")
     if teaching.teacher and teaching.scores:
         raise UserError("--teacher and --scores both supply the scores. Give one of them.")
     unused = ["teacher_probe", "teacher_model", "teacher_lr"] if teaching.teacher or teaching.scores else []

@@ -31,9 +31,9 @@ def soft_labels_of(labelled: Examples, objective: Objective) -> SoftLabels:
     return labelled.soft_labels or objective.soft_labels_of(labelled)
 
 
-def concatenated(first: Examples, second: Examples) -> Examples:
-    """Both must be labelled in the same way, or not at all."""
-    sides = (first, second)
+def concatenated(*sides: Examples) -> Examples:
+    """All must be labelled in the same way, or not at all."""
+    first = sides[0]
     columns: dict[str, Any] = {
         name: [cell for side in sides for cell in _cells(side, name)]
         for name in PER_EXAMPLE
@@ -41,9 +41,9 @@ def concatenated(first: Examples, second: Examples) -> Examples:
     }
     columns["ids"] = list(map(UniqueIds(), columns["ids"]))
     columns["columns"] = {
-        name: [*cells, *second.columns.get(name, [None] * len(second))] for name, cells in first.columns.items()
+        name: [cell for side in sides for cell in side.columns.get(name, [None] * len(side))] for name in first.columns
     }
-    columns["soft_labels"] = first.soft_labels and SoftLabels.joined([first.soft_labels, second.soft_labels])
+    columns["soft_labels"] = first.soft_labels and SoftLabels.joined([side.soft_labels for side in sides])
     return replace(first, **columns, revision=first.revision and replace(first.revision, fingerprint=None))
 
 

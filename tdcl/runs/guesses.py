@@ -105,15 +105,21 @@ def guessing_seconds(folder: Path) -> float:
 
 
 def latest_guesses(folder: Path) -> Any:
-    """An Arrow table of the columns that are for people."""
+    """An Arrow table with each row's last guess, in the columns that are for people."""
     import pyarrow.parquet
 
-    path = max(_files(folder), key=lambda path: read_record(path).number, default=None)
-    if path is None:
+    tables = []
+    for path in sorted(_files(folder), key=lambda path: -read_record(path).number):
+        with reading(path):
+            file = pyarrow.parquet.ParquetFile(path)
+            tables.append(file.read([name for name in file.schema_arrow.names if name not in _SOFT]))
+    if not tables:
         raise UserError(f"{folder} has no guessed labels. A run makes them with --unlabelled or --distil-from.")
-    with reading(path):
-        file = pyarrow.parquet.ParquetFile(path)
-        return file.read([name for name in file.schema_arrow.names if name not in _SOFT])
+    if len(tables) == 1:
+        return tables[0]
+    table = pyarrow.concat_tables(tables)
+    firsts = np.unique(table["id"].to_numpy(), return_index=True)[1]
+    return table.take(firsts).sort_by([(name, "ascending") for name in ("file", "line") if name in table.column_names])
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -161,6 +161,16 @@ class Distilled:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SelfTraining:
+    """How a model came to learn from its own guesses. `steps` counts its teacher's and every round's."""
+
+    steps: int
+    rounds: int = 0
+    kept_rounds: int = 0  # fewer only if `dev_judged`
+    dev_judged: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Results(Record):
     format: int = FORMAT
     total_steps: int
@@ -177,6 +187,7 @@ class Results(Record):
     ran_with: Mapping[str, str]
     baseline: "Results | None" = None
     distilled: Distilled | None = None
+    self_training: SelfTraining | None = None
 
     @computed_field
     def dev_accuracy(self) -> float | None:

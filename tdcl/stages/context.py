@@ -6,6 +6,7 @@ torch is imported only once a stage needs a model or another process.
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -14,6 +15,7 @@ from tdcl.job import Job
 from tdcl.runs.locking import locked
 
 if TYPE_CHECKING:
+    from tdcl.inference.predictor import Predictor
     from tdcl.models.distributed import Processes
     from tdcl.models.hardware import Hardware
     from tdcl.models.pretrained import Pretrained, Shelf
@@ -50,6 +52,14 @@ class Context(ExitStack):
 
         name, options = job.training.model, job.training
         return Pretrained(name, job.goal.objective, length_for(name, options.max_length), options.seed, self._shelf)
+
+    def predictor(self, job: Job, model: str | Path) -> "Predictor":
+        """A trained model, whose work the processes share."""
+        from tdcl.inference.predictor import Predictor
+
+        options = job.training
+        predictor = Predictor.load(model, device=self._device, precision=options.precision, fast_path=options.fast_path)
+        return replace(predictor, processes=self.processes)
 
     @cached_property
     def _shelf(self) -> "Shelf":

@@ -146,6 +146,8 @@ def _describe_inputs(job: Job, splits: Splits, given: Scores | None) -> dict[str
     models = {"model": job.training.model, "teacher_model": job.teaching.teacher_model if computed else None}
     if job.guessing.distil_from:
         models["distil_from"] = model_at(job.guessing.distil_from)
+    elif splits.unlabelled and job.teaching.teacher:  # from which the rounds start
+        models["teacher"] = model_at(job.teaching.teacher)
     for difficulty in computed:
         if difficulty.needs == "column":
             inputs["column"] = hashlib.sha256(own_difficulties(job, splits.train).tobytes()).hexdigest()[:16]

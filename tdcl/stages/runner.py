@@ -25,8 +25,17 @@ from tdcl.stages.identity import run_folder
 from tdcl.stages.plan_checks import note_fallbacks
 from tdcl.stages.planning import Planned, plan_job
 from tdcl.stages.relabel import review_stages
+from tdcl.stages.rounds import TEACHER, Round
 from tdcl.stages.run_stage import RunStage
 from tdcl.stages.score import Score, scoring_stages
+from tdcl.stages.self_training import (
+    check_can_start_from,
+    has_rounds,
+    note_unused_rows,
+    round_stages,
+    teacher_job,
+    usable_pool,
+)
 from tdcl.stages.student import Student
 from tdcl.stages.teaching import Teaching
 from tdcl.storage import remove
@@ -38,6 +47,7 @@ Stages = Sequence[Stage[Any]]
 
 def run_job(context: Context, job: Job, splits: Splits) -> Run:
     """Trains, resumes, or returns the run if it has finished."""
+    note_unused_rows(job, splits)
     if not job.runtime.export:
         return _finished_run(context, job, splits)
     from tdcl.models.onnx import check_onnx, export_onnx, onnx_path
@@ -74,9 +84,7 @@ def _finished_run(context: Context, job: Job, splits: Splits) -> Run:
     check_stages(context, job, splits, stages)
     with context.holding(home):
         folders = on_main(lambda: _folders(stages[:-1], home)) | {final.name: home}
-        teacher = (
-            teacher_of(Run(job.teaching.teacher)).path if given and job.teaching.teacher else folders.get("teacher")
-        )
+        teacher = teacher_of(Run(job.teaching.teacher)).path if given and job.teaching.teacher else folders.get(TEACHER)
         config = final.describe(given)  # again, since a hub model may only now be in the cache
         config = replace(config, teacher=teacher and os.path.relpath(teacher.resolve(), home.resolve()))
         on_main(lambda: create_run(home, config, job.default_of))
@@ -85,8 +93,32 @@ def _finished_run(context: Context, job: Job, splits: Splits) -> Run:
         return _value_of(stages[-1], context, stages, folders, {})
 
 
+class _FirstRun(Stage[Run]):
+    """The teacher of the rounds: the very run that the job would make without its pool, unless --teacher names one."""
+
+    takes = ()
+    gives = Run
+
+    def folder_in(self, home: Path) -> Path:
+        return Path(self.job.teaching.teacher or home / self.name)
+
+    def check(self, context: Context) -> None:
+        if self.job.teaching.teacher:
+            check_can_start_from(Run(self.job.teaching.teacher), self.splits)
+        else:
+            check_stages(context, self.job, self.splits, stages_of(self.job, self.splits))
+
+    def run(self, context: Context, folder: Path | None, inputs: Mapping[str, Any]) -> Run:
+        assert folder is not None
+        if self.job.teaching.teacher:
+            return Run(folder)
+        # Any review has already been applied to the splits.
+        return _finished_run(context, replace(self.job.replace(save_dir=str(folder)), review=None), self.splits)
+
+
 def score_job(context: Context, job: Job, splits: Splits, columns: Sequence[str]) -> Scores:
     """Just the scores. A teacher that has to train for them does so in the job's own folder."""
+    job, splits = job.without_pool(), replace(splits, unlabelled=None)
     stages = scoring_stages(job, splits, columns)
     given_scores(stages)
     check_stages(context, job, splits, stages)
@@ -103,6 +135,8 @@ def train_teachers(context: Context, job: Job, splits: Splits) -> None:
     if not job.runtime.teachers_dir:
         raise UserError("--teachers-only needs --teachers-dir, where the students will find the teachers.")
     home = Path(job.runtime.teachers_dir)
+    if has_rounds(job, splits):
+        job, splits = teacher_job(job), replace(splits, unlabelled=None)
     check_stages(context, job, splits, teachers_among(stages_of(job, splits)[:-1]))
     for teacher in teachers_among(stages_of(job, _relabelled(context, job, splits, home))[:-1]):
         teacher.run(context, teacher.folder_in(home), {})
@@ -119,6 +153,8 @@ def review_probe(context: Context, job: Job, splits: Splits) -> Run:
 
 def plan_only(context: Context, job: Job, splits: Splits) -> Planned:
     """The plan that `run_job` would follow, if that needs no training. Nothing is stored."""
+    if has_rounds(job, splits):
+        raise UserError("A round's plan needs a model's guesses, and tdcl-plan runs none. Drop --unlabelled.")
     with TemporaryDirectory() as folder:
         splits = _relabelled(context, job, splits, Path(folder))
     note_fallbacks(job, splits.train)
@@ -136,7 +172,11 @@ def plan_only(context: Context, job: Job, splits: Splits) -> Planned:
 
 
 def stages_of(job: Job, splits: Splits) -> list[Stage[Any]]:
-    stages, earlier = list(job.recipe.stages(job, splits)), dict[str, Stage[Any]]()
+    splits, earlier = replace(splits, unlabelled=usable_pool(job, splits)), dict[str, Stage[Any]]()
+    if has_rounds(job, splits):
+        stages = [_FirstRun(TEACHER, teacher_job(job), replace(splits, unlabelled=None)), *round_stages(job, splits)]
+    else:
+        stages = list(job.recipe.stages(job, splits))
     for stage in stages:
         if stage.name in earlier or not earlier.keys() >= set(stage.inputs):
             raise UserError(
@@ -150,7 +190,8 @@ def stages_of(job: Job, splits: Splits) -> list[Stage[Any]]:
     if not stages or not isinstance(stages[-1], Teaching):
         raise UserError(f"The recipe {job.recipe.name} must end with a Teacher or a Student.")
     if not any(isinstance(stage, Choose) and stage.chooses_order for stage in stages):
-        check_order(stages[-1].job.scheduler, stages[-1].job.curriculum)
+        ordered = stages[-1].ordered if isinstance(stages[-1], Round) else stages[-1].job
+        check_order(ordered.scheduler, ordered.curriculum)
     return stages
 
 

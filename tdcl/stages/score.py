@@ -90,9 +90,11 @@ class Score(Stage[Scores]):
             context.on_main(lambda: write_scores(scores, folder / f"{self.name}.parquet"))
         return (folder and self.load(context, folder)) or scores
 
+    def of_dynamics(self, context: Context, inputs: Mapping[str, Run]) -> Scores | None:
+        return self._of_teacher(inputs["teacher"]) if "teacher" in inputs else self.given
+
     def _completed(self, context: Context, inputs: Mapping[str, Run]) -> Scores:
-        scores = self._of_teacher(inputs["teacher"]) if "teacher" in inputs else self.given
-        scores = scores or Scores.for_examples(self.splits.train)
+        scores = self.of_dynamics(context, inputs) or Scores.for_examples(self.splits.train)
         record = teacher_record(scores)
         shards = [run for name, run in inputs.items() if name.startswith("shards/")]
         record = record.with_cost(sum(run.seconds.total for run in shards))

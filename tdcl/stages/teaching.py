@@ -75,7 +75,7 @@ class Teaching(RunStage):
         from tdcl.training.train import train
 
         job, splits, pretrained, results = self.job, self.splits, context.pretrained(self.job), None
-        learnt = splits.train.without_guesses
+        learnt = self.labelled_rows
         began, probe = time.perf_counter(), self._probe_outputs(context, Run(folder))
         probe_seconds, commonest = time.perf_counter() - began, job.goal.objective.commonest_output(learnt)
         site = Site(
@@ -132,6 +132,11 @@ class Teaching(RunStage):
         finally:
             site.log.close(results)
         context.on_main(lambda: write_json(folder / "results.json", results.to_json()))
+
+    @property
+    def labelled_rows(self) -> Examples:
+        """All that the model has learnt with real labels."""
+        return self.splits.train.without_guesses
 
     def with_findings(self, results: Results, context: Context, folder: Path, predictor: "Predictor") -> Results:
         """Whatever else the stage measures, once the predictions are stored."""

@@ -19,6 +19,7 @@ class Start:
 
     model: str
     vectors: Vectors | None = None
+    may_be_kept: bool = False  # if training does not beat it on dev, as a head start always may
 
 
 @dataclass(frozen=True, eq=False)

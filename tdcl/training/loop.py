@@ -111,7 +111,7 @@ class Trainer:
         self._enter_leg(max(0, state.step - 1))
         self._processes.on_main(self._open_files)
         self._network.train()
-        if self._lesson.options.head_start and not state.has_best:  # so that training cannot end below its start
+        if (self._lesson.options.head_start or self._lesson.start.may_be_kept) and not state.has_best:
             self._evaluate()
         with (
             interrupts.listening(site.request_folders if self._processes.is_main else []) as requests,

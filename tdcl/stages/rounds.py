@@ -1,0 +1,127 @@
+"""One round of self-training: a model labels some of the pool, and learns its balanced guesses beside real labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tdcl.data.examples import Examples, Splits
+from tdcl.data.languages import rows_by_group
+from tdcl.data.soft_labels import SoftLabels
+from tdcl.difficulty.scores import Scores
+from tdcl.inference.balancing import balanced
+from tdcl.job import Job
+from tdcl.messages import log
+from tdcl.objectives.guessed import concatenated, joined, with_guesses
+from tdcl.runs.folder import Run
+from tdcl.runs.guesses import guessing_seconds
+from tdcl.runs.records import Results, Role, SelfTraining
+from tdcl.schedulers.base import reacts
+from tdcl.stages.context import Context
+from tdcl.stages.guess import Guess
+from tdcl.stages.planning import plan_job
+from tdcl.stages.teaching import Teaching
+from tdcl.storage import remove
+
+if TYPE_CHECKING:
+    from tdcl.inference.predictor import Predictor
+
+TEACHER = "teacher"
+
+_GUESSES_PER_LABEL = 3
+_WARMUP = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class BalancedGuess(Guess):
+    """Gives the rows of one round. The labelled ones are taken in turn, or repeated, to keep their share of a batch."""
+
+    number: int = 1
+
+    def refined(self, guesses: SoftLabels, predictor: "Predictor") -> SoftLabels:
+        train = self.splits.train
+        shares = np.bincount(train.labels, minlength=train.num_outputs) / len(train)
+        return balanced(guesses, rows_by_group(self.rows), shares)
+
+    def splits_from(self, guesses: SoftLabels) -> Splits:
+        train, objective = self.splits.train, self.job.goal.objective
+        count, order = -(-len(self.rows) // _GUESSES_PER_LABEL), train.lottery(self.job.training.seed, "rounds")
+        rows = np.resize(np.roll(order, -(self.number - 1) * count), count)
+        labelled = concatenated(*map(train.take, np.split(rows, range(len(train), count, len(train)))))
+        return replace(self.splits, train=joined(labelled, with_guesses(self.rows, guesses, objective), objective))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Round(Teaching):
+    """Carries on from the run `start` for one pass, in the order of the job `ordered`.
+
+    Dev says little of another language, so the last weights are kept. If `dev_judges`, they must beat the start's.
+    """
+
+    number: int
+    start: str
+    ordered: Job
+    dev_judges: bool
+    labelled: Examples
+    before: SelfTraining | None = None
+
+    role = Role.STUDENT
+    takes = (Run, Splits, Scores)
+
+    @property
+    def labelled_rows(self) -> Examples:
+        return self.labelled
+
+    def check(self, context: Context) -> None:
+        from tdcl.models.readable import check_knows_the_script
+
+        if self.number == 1 and self.splits.unlabelled:
+            pretrained = context.pretrained(self.job)
+            check_knows_the_script(pretrained.name, pretrained.tokenizer, self.splits.unlabelled)
+
+    def make(self, context: Context, folder: Path, inputs: Mapping[str, Any]) -> None:
+        teacher, start, rows = inputs[TEACHER], inputs[self.start], self.input_of(Splits, inputs).train
+        is_last, earlier = self.number == self.job.guessing.rounds, start.outcome
+        before = earlier.self_training or SelfTraining(steps=earlier.total_steps)
+        job = self._job(teacher, start, len(rows))
+        stage = replace(self, job=job, splits=replace(self.splits, train=rows), before=before)
+        planned = plan_job(job, stage.splits, self.input_of(Scores, inputs))
+        num_guessed = int(np.sum(rows.guessed))
+        log.info(
+            f"{self.name}: {num_guessed:,} guessed labels beside {len(rows) - num_guessed:,} real ones. "
+            + planned.description
+        )
+        for warning in planned.warnings():
+            log.warning(warning)
+        lesson = stage.lesson(context, planned.plan, {})
+        lesson = replace(lesson, start=replace(lesson.start, may_be_kept=self.dev_judges))
+        seconds = earlier.seconds.total + planned.teacher_seconds + guessing_seconds(folder)
+        stage.teach(context, folder, lesson, seconds, teacher.outcome if is_last else None)
+        if is_last and not job.training.lora_rank:  # whose adapter fits only the round before it
+            context.on_main(lambda: [remove(model) for model in list(folder.glob("round-*/best"))])
+
+    def with_findings(self, results: Results, context: Context, folder: Path, predictor: "Predictor") -> Results:
+        assert self.before is not None
+        now = SelfTraining(
+            steps=self.before.steps + results.total_steps,
+            rounds=self.before.rounds + 1,
+            kept_rounds=self.before.kept_rounds + (results.best_step > 0),
+            dev_judged=self.dev_judges,
+        )
+        return replace(results, self_training=now)
+
+    def _job(self, teacher: Run, start: Run, size: int) -> Job:
+        job, training = self.ordered, self.ordered.training
+        return job.replace(
+            model=str(start.path / "best"),
+            lr=training.lr if self.job.given.get("lr") else teacher.record.trained_with["lr"],
+            warmup=training.warmup if self.job.given.get("warmup") is not None else _WARMUP,
+            eval_interval=training.eval_interval if reacts(job.scheduler) else training.steps_per_epoch(size),
+            epochs=1,
+            max_steps=None,
+            stop_after_epochs=None,
+            patience=None,
+            head_start=False,
+        )

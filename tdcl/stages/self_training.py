@@ -1,0 +1,117 @@
+"""Which runs a pool adds to a job: a teacher that learns the labelled rows, and then the rounds."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tdcl.config.components import AUTO
+from tdcl.config.fields import flag, values_of
+from tdcl.config.options import DEFAULT_RECIPE, TeacherOptions
+from tdcl.data.examples import Examples, Splits
+from tdcl.data.languages import are_foreign, rows_by_group
+from tdcl.errors import UserError
+from tdcl.inference.locating import model_at
+from tdcl.job import Job
+from tdcl.messages import log
+from tdcl.runs.folder import Run
+from tdcl.stages.base import Stage
+from tdcl.stages.guess_scores import GuessScore
+from tdcl.stages.identity import describe_data
+from tdcl.stages.rounds import TEACHER, BalancedGuess, Round
+
+_FEWEST_ROWS_A_ROUND = 400  # of one group, for its guesses to be balanced well
+_NOT_FOR_ROUNDS = ("difficulty_column", "drop_suspects", *(values_of(TeacherOptions()).keys() - {"teacher"}))
+
+
+def usable_pool(job: Job, splits: Splits) -> Examples | None:
+    """auto takes only the rows that have been seen to help. docs/results.md has the evidence."""
+    pool = None if job.data.unlabelled is None else splits.unlabelled
+    if pool is None or job.recipe.name != AUTO:
+        return pool
+    if not job.goal.objective.can_offer("classes"):
+        return None
+    is_foreign = are_foreign(pool, splits.train)
+    return pool if is_foreign.all() else pool.take(np.flatnonzero(is_foreign)) if is_foreign.any() else None
+
+
+def has_rounds(job: Job, splits: Splits) -> bool:
+    return usable_pool(job, splits) is not None and not job.guessing.distil_from
+
+
+def teacher_job(job: Job) -> Job:
+    """The job without its pool. Its scheduler orders the rounds, so the teacher's order is random, or auto's."""
+    if job.recipe.name != AUTO:
+        job = job.in_random_order(recipe=job.recipe.name, teacher=job.teaching.teacher)
+    return job.without_pool()
+
+
+def note_unused_rows(job: Job, splits: Splits) -> None:
+    if job.data.unlabelled is None or (pool := splits.unlabelled) is None:
+        return
+    if count := len(pool) - len(usable_pool(job, splits) or ()):
+        why = "they are in the labelled rows' language, where a model's own guesses have not been seen to help"
+        if not job.goal.objective.can_offer("classes"):
+            why = f"a model of {job.goal.objective.name} does not learn from its own guesses"
+        log.warning(
+            f"auto leaves out {count:,} of the {len(pool):,} unlabelled rows, since {why}. They can still serve "
+            "tdcl-review --unlabelled, and --distil-from."
+        )
+
+
+def check_can_start_from(teacher: Run, splits: Splits) -> None:
+    ours = describe_data(splits)
+    if teacher.record and not teacher.finished:
+        raise UserError(f"{teacher.path} has not finished. Run its command again to resume it.")
+    model_at(teacher.path)
+    if any(teacher.record.data.get(name) != split for name, split in ours.items()):
+        raise UserError(
+            f"{teacher.path} had other training or dev rows. Give the same data and sampling flags as it had, or "
+            f"give {teacher.path / 'best'} as --model."
+        )
+
+
+def round_stages(job: Job, splits: Splits) -> list[Stage[Any]]:
+    """Those that follow the stage TEACHER. Only the last round is tested."""
+    pool, count = splits.unlabelled, job.guessing.rounds
+    assert pool is not None
+    _check(job)
+    ordered = job.in_random_order() if job.recipe.name == AUTO else job.replace(recipe=DEFAULT_RECIPE, teacher=None)
+    untested = Splits(train=splits.train, dev=splits.dev, guide=splits.guide, unlabelled=pool)
+    dev_judges = bool(np.mean(are_foreign(pool, splits.dev)) < 0.5)
+    new_round = partial(Round, ordered=ordered, dev_judges=dev_judges, labelled=splits.train)
+    stages: list[Stage[Any]] = []
+    start = TEACHER
+    for number in range(1, count + 1):
+        part = replace(untested, unlabelled=_part_of(pool, number, count, job.data.data_seed))
+        own: list[Stage[Any]] = [BalancedGuess(f"pool-{number}", ordered, part, (start,), number=number)]
+        if columns := tuple(ordered.score_columns):
+            own.append(GuessScore(f"scores-{number}", ordered, part, (start, own[0].name), columns))
+        inputs = tuple(dict.fromkeys([TEACHER, start, *(stage.name for stage in own)]))
+        data = splits if number == count else untested
+        stages += [*own, new_round(f"round-{number}", job, data, inputs, number=number, start=start)]
+        start = stages[-1].name
+    return stages
+
+
+def _part_of(pool: Examples, number: int, count: int, seed: int) -> Examples:
+    """Other rows in each round, as far as a group has enough. A student only repeats the guesses that it has learnt."""
+    places, chosen = np.argsort(pool.lottery(seed, "rounds")), []
+    for rows in rows_by_group(pool):
+        num_parts = min(count, max(1, len(rows) // _FEWEST_ROWS_A_ROUND))
+        chosen.append(rows[np.argsort(places[rows])][(number - 1) % num_parts :: num_parts])
+    return pool.take(np.sort(np.concatenate(chosen)))
+
+
+def _check(job: Job) -> None:
+    objective = job.goal.objective
+    if not objective.can_offer("classes"):
+        remedy = "Drop it, or let another model label them with --distil-from" if objective.can_guess() else "Drop it"
+        raise UserError(f"Learning from --unlabelled needs classes, and {objective.name} has none. {remedy}.")
+    for name in () if job.recipe.name == AUTO else sorted(_NOT_FOR_ROUNDS):
+        if job.given.get(name):
+            raise UserError(
+                f"{flag(name)} cannot go with --unlabelled, whose rounds are ordered by the guesses. Train without the "
+                "pool first, and then give that run as --teacher."
+            )

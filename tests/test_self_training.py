@@ -1,0 +1,140 @@
+"""--unlabelled: a model learns from its own guesses, round by round."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from helpers import tickets, weights
+
+import tdcl
+from tdcl import Examples
+from tdcl.data.languages import are_foreign
+from tdcl.data.soft_labels import SoftLabels
+from tdcl.errors import UserError
+from tdcl.inference.balancing import balanced
+from tdcl.resolve import resolve
+from tdcl.stages.runner import stages_of
+from tdcl.tables.export import write_table
+
+
+def foreign(seed, size, letters="qxzjk"):
+    rng = np.random.default_rng(seed)
+    return [" ".join("".join(rng.choice(list(letters), 3)) for _ in range(2)) for _ in range(size)]
+
+
+def same_weights(run, other):
+    ours = weights(run.path)
+    return all(torch.equal(ours[name], tensor) for name, tensor in weights(other.path).items())
+
+
+@pytest.fixture(scope="module")
+def options(uneven, tmp_path_factory):
+    pool = tmp_path_factory.mktemp("pool") / "other.csv"
+    write_table(pool, {"text": foreign(0, 48)})
+    return uneven | {"unlabelled": [pool], "rounds": 2}
+
+
+@pytest.fixture(scope="module")
+def taught(options, tmp_path_factory):
+    return tdcl.train(**options, save_dir=tmp_path_factory.mktemp("taught"))
+
+
+def test_the_teacher_is_the_run_without_the_pool_and_its_cost_counts(taught, trained):
+    teacher, results = taught.baseline, taught.outcome
+    assert same_weights(teacher, trained) and not same_weights(taught, trained)
+    assert results.baseline.tests["test"].metrics == trained.outcome.tests["test"].metrics
+    assert results.self_training.steps == trained.outcome.total_steps + 2 * 4 and results.best_step == 4
+    assert results.seconds.teacher > tdcl.Run(taught.path / "round-1").seconds.total > teacher.seconds.total
+    assert results.dev.examples == 124 and len(taught.guesses["guessed_label"]) == 48
+    assert not (taught.path / "round-1/best").exists()
+
+
+@pytest.mark.parametrize("step", [2, 7])
+def test_a_kill_in_either_round_resumes_exactly(step, taught, trained, options, interrupted, tmp_path):
+    options = options | {"teacher": str(trained.path), "save_dir": tmp_path}
+    interrupted(step, **options)
+    assert same_weights(tdcl.train(**options), taught)
+
+
+def test_an_edited_pool_or_teacher_is_noticed(taught, trained, options, interrupted, tmp_path):
+    with pytest.raises(UserError, match="the data of --unlabelled was 48 examples"):
+        tdcl.train(**options | {"unlabelled": [{"text": foreign(1, 48)}]}, save_dir=taught.path)
+    teacher = shutil.copytree(trained.path, tmp_path / "teacher")
+    options = options | {"teacher": str(teacher), "save_dir": tmp_path / "run"}
+    interrupted(2, **options)
+    shutil.copy(taught.path / "best/model.safetensors", teacher / "best")
+    with pytest.raises(UserError, match="the files of --teacher have changed"):
+        tdcl.train(**options)
+
+
+def test_a_scheduler_orders_a_round_by_its_guesses(trained, options, tmp_path):
+    changes = {"scheduler": "compvar", "teacher": str(trained.path), "rounds": 1, "log_interval": 1}
+    run = tdcl.train(**options | changes, save_dir=tmp_path)
+    assert [line["pool_size"] for line in run.log("train")] == [16, 46, 64, 64]
+    scores = tdcl.read_scores(tmp_path / "scores-1.parquet")
+    assert len(scores.ids) == 64 and scores["variability"].min() > 0
+
+
+def test_each_round_has_new_rows_of_a_large_group_and_a_quarter_of_real_labels(options):
+    job, splits = resolve(options | {"unlabelled": [{"text": foreign(0, 900)}, {"text": foreign(1, 150, "vwy019")}]})
+    guessing = [stage for stage in stages_of(job, splits) if stage.name.startswith("pool-")]
+    first, second = (set(stage.rows.ids) for stage in guessing)
+    assert first | second == set(splits.unlabelled.ids) and len(first & second) == 150
+    rows = guessing[0].splits_from(SoftLabels.certain(np.zeros(len(first), int), 3)).train
+    assert np.mean(rows.guessed) == pytest.approx(0.75, abs=0.002)
+    assert set(rows.without_guesses.texts) == set(splits.train.texts)
+
+
+def test_balancing_spreads_a_pile_within_its_group_and_up_to_its_cap():
+    leaning = np.linspace(0.4, 0.8, 200)
+    first = np.concatenate([leaning, 1 - leaning, np.full(200, 0.99)])
+    guesses = SoftLabels.of(np.column_stack([first, 1 - first]))
+    piled, opposite, sure = np.split(balanced(guesses, np.split(np.arange(600), 3), np.full(2, 0.5)).dense()[:, 0], 3)
+    assert [piled.mean(), opposite.mean()] == pytest.approx([0.5, 0.5], abs=1e-4) and (np.diff(piled) > 0).all()
+    assert sure == pytest.approx(99**2 / (99**2 + np.exp(4)), abs=1e-4)
+
+
+def test_dev_judges_a_pool_in_its_own_language(trained, options, tmp_path):
+    pool = [{"text": tickets(8)["text"]}]
+    run = tdcl.train(
+        **options | {"unlabelled": pool, "lr": 100.0, "rounds": 1}, teacher=trained.path, save_dir=tmp_path
+    )
+    assert run.outcome.self_training.kept_rounds == 0
+    assert run.predictions("test")["prediction"] == trained.predictions("test")["prediction"]
+
+
+def test_auto_takes_only_other_languages(uneven):
+    def stages(**changes):
+        return stages_of(*resolve(uneven | {"scheduler": "auto"} | changes))
+
+    own, other = {"text": tickets(8)["text"]}, {"text": foreign(0, 120)}
+    assert stages(unlabelled=[own])[-1].describe().hash == stages()[-1].describe().hash
+    assert sorted(stages(unlabelled=[own, other])[-1].splits.unlabelled.texts) == sorted(set(other["text"]))
+
+
+def test_real_languages_are_told_from_other_subjects(datasets_dir):
+    def texts(name):
+        return resolve({"train_file": datasets_dir / name, "model": "never-loaded"})[1].dev
+
+    english, others = texts("massive/en/dev.csv"), ["noisy/agnews_weak/dev.csv", "massive/en/test.csv"]
+    others += [f"massive/{code}/dev.csv" for code in ("de", "fr", "zh")]
+    found = [are_foreign(Examples(texts=texts(name).texts), english).all() for name in others]
+    assert found == [False, False, True, True, True]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"scheduler": "comp", "teacher_epochs": 1}, "--teacher-epochs cannot go with --unlabelled"),
+        ({"scheduler": "comp", "difficulty": "suspicion"}, "cannot rank guessed"),
+        ({"unlabelled": None}, "--rounds counts"),
+        ({"unlabelled": [{"text": ["你好 世界"]}]}, "cannot read"),
+        ({"max_train_examples": 100, "teacher": True}, "had other training or dev rows"),
+    ],
+)
+def test_refusals_come_before_any_folder(changes, message, options, trained, tmp_path):
+    changes = changes | ({"teacher": trained.path} if "teacher" in changes else {})
+    with pytest.raises(UserError, match=message):
+        tdcl.train(**options | changes, save_dir=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
