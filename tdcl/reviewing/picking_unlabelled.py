@@ -17,6 +17,7 @@ _ROWS_PER_PART = 1000
 _OUTLYING_SHARE = 0.05  # of the labelled rows; a row as far from the others as these counts half
 _SOFTNESS = 0.3  # of that edge, in standard deviations
 _LEAST_TOPICAL = 0.02  # so that many unfamiliar rows that are alike, as a new class's are, still get a pick
+_STRANGE, _SHARE_OF_STRANGE = 0.1, 0.05  # rows that are less on topic than that get at most this share of the picks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +37,7 @@ class Suggestions:
 
     rows: Rows
     labels: Rows
-    num_unfamiliar: int  # in the whole pool
+    num_strange: int  # in the whole pool
 
 
 def pick_unlabelled(known: Known, pool: NDArray[Any], count: int, seed: int) -> Suggestions:
@@ -52,8 +53,9 @@ def pick_unlabelled(known: Known, pool: NDArray[Any], count: int, seed: int) -> 
     shortlist, worth = _weighted_sample(doubt * topical + 1e-12, np.random.default_rng(seed))
     centre = labelled.mean(axis=0)
     covered = unit(np.concatenate([labelled, left_out]) - centre)
-    rows = shortlist[_most_covering(unit(unit(pool[shortlist]) - centre), worth, covered, count)]
-    return Suggestions(rows, head.answers(unit(pool[rows])), int(np.count_nonzero(topical < 0.5)))
+    vectors, is_strange = unit(unit(pool[shortlist]) - centre), topical[shortlist] < _STRANGE
+    rows = shortlist[_most_covering(vectors, worth, is_strange, covered, count)]
+    return Suggestions(rows, head.answers(unit(pool[rows])), int(np.count_nonzero(topical < _STRANGE)))
 
 
 class _Head:
@@ -110,7 +112,7 @@ def _weighted_sample(worth: Floats, generator: np.random.Generator) -> tuple[Row
     return rows, np.maximum(worth[rows], priorities[others].max(initial=0))
 
 
-def _most_covering(vectors: Floats, worth: Floats, covered: Floats, count: int) -> Rows:
+def _most_covering(vectors: Floats, worth: Floats, is_strange: NDArray[np.bool_], covered: Floats, count: int) -> Rows:
     """One by one, the row that speaks for the most worth that no other speaks for.
 
     A row's gain can only fall, so it is worked out again only when it seems to be the best.
@@ -118,13 +120,17 @@ def _most_covering(vectors: Floats, worth: Floats, covered: Floats, count: int) 
     voices, heard = vectors @ vectors.T, _nearness(vectors, covered).clip(0) ** 2
     np.square(voices.clip(0, out=voices), out=voices)
     queue, chosen = [(-np.inf, row) for row in range(len(vectors))], list[int]()
+    room = _SHARE_OF_STRANGE * count
     while queue and len(chosen) < count:
         _, row = heapq.heappop(queue)
         loss = -float((voices[row] - heard).clip(0) @ worth)
+        if is_strange[row] and room <= 0:
+            loss *= 1e-9  # only when no other row is left
         if queue and loss > queue[0][0]:
             heapq.heappush(queue, (loss, row))
         else:
             chosen.append(row)
+            room -= is_strange[row]
             heard = np.maximum(heard, voices[row])
     return np.array(chosen, np.int64)
 

@@ -36,7 +36,7 @@ def kept_vectors(context: Context, probe: Probe, contents: Sequence[Content]) ->
     distinct, firsts = np.unique(keys, return_index=True)
     if len(missing := np.sort(firsts[~np.isin(distinct, stored)])):
         probe.check(context)
-        log.info("Embedding %s texts with %s, and keeping them in %s", f"{len(missing):,}", model, folder)
+        log.info("Texts for %s to embed: %s. Their vectors are kept in %s", model, f"{len(missing):,}", folder)
         with showing_progress("Embedding", 0, len(missing)) as show:
             for start in range(0, len(missing), _ROWS_PER_FILE):
                 rows = missing[start : start + _ROWS_PER_FILE]

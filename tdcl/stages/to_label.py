@@ -39,9 +39,9 @@ def rows_to_label(context: Context, job: Job, review: Review, train: Examples, c
     labelled, left_out, names, unlabelled = np.split(vectors, np.cumsum(list(map(len, groups[:-1]))))
     known = Known(labelled=labelled, labels=train.labels[teaching], left_out=left_out, names=names, named=named)
     picks = pick_unlabelled(known, unlabelled, count, derive_seed(job.training.seed, "label", len(new_rows.asked)))
-    if picks.num_unfamiliar:
-        about = f"{picks.num_unfamiliar:,} of the {len(pool):,} unlabelled rows"
-        log.info("%s are unlike the labelled ones, and may be off-topic, so few of those are asked", about)
+    if picks.num_strange:
+        about = f"{picks.num_strange:,} of the {len(pool):,} unlabelled rows"
+        log.info("%s are unlike the labelled ones, and may be off-topic, so any others come first", about)
     return make_unlabelled_sheet(review, pool, picks, unlabelled_columns(job.task, job.data, pool, picks.rows.tolist()))
 
 
