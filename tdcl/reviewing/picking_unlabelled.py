@@ -19,6 +19,8 @@ _SOFTNESS = 0.3  # of that edge, in standard deviations
 _LEAST_TOPICAL = 0.02  # so that many unfamiliar rows that are alike, as a new class's are, still get a pick
 _STRANGE, _SHARE_OF_STRANGE = 0.1, 0.05  # rows that are less on topic than that get at most this share of the picks
 
+Units = NDArray[np.float32]  # vectors of length 1
+
 
 @dataclass(frozen=True, kw_only=True)
 class Known:
@@ -45,11 +47,11 @@ def pick_unlabelled(known: Known, pool: NDArray[Any], count: int, seed: int) -> 
     head, topic = _Head(known), _Topic(labelled, left_out)
     doubt, topical, parts = np.empty(len(pool)), np.empty(len(pool)), _parts(len(pool))
     with showing_progress("Weighing the unlabelled rows", 0, None) as show:
-        for rows in parts:
-            vectors = unit(pool[rows])
+        for part in parts:
+            vectors = unit(pool[part])
             second, best = np.partition(head.logits(vectors), -2, axis=1)[:, -2:].T
-            doubt[rows], topical[rows] = np.exp((second - best) / 2), topic.fit_of(vectors)
-            show(rows.stop, "")
+            doubt[part], topical[part] = np.exp((second - best) / 2), topic.fit_of(vectors)
+            show(part.stop, "")
     shortlist, worth = _weighted_sample(doubt * topical + 1e-12, np.random.default_rng(seed))
     centre = labelled.mean(axis=0)
     covered = unit(np.concatenate([labelled, left_out]) - centre)
@@ -74,10 +76,10 @@ class _Head:
         weight, bias, _ = logistic_regression(features, targets, torch.ones(len(labels)), has_bias=True)
         self._weight, self._bias = weight.numpy(), bias.numpy()
 
-    def logits(self, vectors: Floats) -> Floats:
+    def logits(self, vectors: Units) -> Floats:
         return (vectors - self._centre) / self._spread @ self._weight.T + self._bias
 
-    def answers(self, vectors: Floats) -> Rows:
+    def answers(self, vectors: Units) -> Rows:
         return self._classes[self.logits(vectors)[:, : len(self._classes)].argmax(axis=1)]
 
 
@@ -87,7 +89,7 @@ class _Topic:
     A head cannot tell: it is in most doubt about the rows that belong to no class.
     """
 
-    def __init__(self, labelled: Floats, left_out: Floats) -> None:
+    def __init__(self, labelled: Units, left_out: Units) -> None:
         self._labelled, self._left_out = np.unique(labelled, axis=0), left_out
         nearness = np.empty(len(self._labelled))
         for rows in _parts(len(nearness)):
@@ -96,7 +98,7 @@ class _Topic:
             nearness[rows] = likeness.max(axis=1)
         self._edge, self._width = np.quantile(nearness, _OUTLYING_SHARE), _SOFTNESS * nearness.std() + 1e-6
 
-    def fit_of(self, vectors: Floats) -> Floats:
+    def fit_of(self, vectors: Units) -> Floats:
         """From 0 to 1."""
         from scipy.special import expit
 
@@ -112,7 +114,7 @@ def _weighted_sample(worth: Floats, generator: np.random.Generator) -> tuple[Row
     return rows, np.maximum(worth[rows], priorities[others].max(initial=0))
 
 
-def _most_covering(vectors: Floats, worth: Floats, is_strange: NDArray[np.bool_], covered: Floats, count: int) -> Rows:
+def _most_covering(vectors: Units, worth: Floats, is_strange: NDArray[np.bool_], covered: Units, count: int) -> Rows:
     """One by one, the row that speaks for the most worth that no other speaks for.
 
     A row's gain can only fall, so it is worked out again only when it seems to be the best.
@@ -135,7 +137,7 @@ def _most_covering(vectors: Floats, worth: Floats, is_strange: NDArray[np.bool_]
     return np.array(chosen, np.int64)
 
 
-def _nearness(vectors: Floats, others: Floats) -> Floats:
+def _nearness(vectors: Units, others: Units) -> Floats:
     """The cosine to the nearest of `others`."""
     return np.concatenate([(vectors[rows] @ others.T).max(axis=1, initial=-1) for rows in _parts(len(vectors))])
 

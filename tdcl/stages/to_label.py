@@ -14,7 +14,7 @@ from tdcl.reviewing.picking_unlabelled import Known, Suggestions, pick_unlabelle
 from tdcl.reviewing.writing import Sheet, make_unlabelled_sheet
 from tdcl.sampling import Rows, derive_seed
 from tdcl.stages.context import Context
-from tdcl.stages.kept_vectors import kept_vectors
+from tdcl.stages.kept_vectors import Content, kept_vectors
 from tdcl.stages.relabel import ReviewProbe
 
 _MOST_TEACHING = 10_000  # given rows; every unlabelled row is compared with each
@@ -29,7 +29,7 @@ def rows_to_label(context: Context, job: Job, review: Review, train: Examples, c
     num_given = len(train) - len(new_rows.added)
     teaching = np.r_[_even_sample(train, num_given), num_given : len(train)]
     named = np.flatnonzero([train.pairs is None and is_wordy(name) for name in train.label_names])
-    groups = [
+    groups: list[list[Content]] = [
         list(map(train.content, teaching.tolist())),
         [check.texts for check in new_rows.left_out],
         [(as_phrase(train.label_names[label]),) for label in named.tolist()],
