@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from tdcl.data.examples import Examples
 from tdcl.data.ragged import offsets_of
 from tdcl.data.tokens import Tokens
+from tdcl.data.word_pieces import reads_word_by_word, word_by_word
 from tdcl.sampling import Rows
 
-_ROWS_PER_CALL = 1024
+_ROWS_PER_CALL = 2048
 
 # Token ids and type ids end to end, and each sequence's length and whether it was cut.
 _Part = tuple[NDArray[np.int32], NDArray[np.uint8] | None, Rows, NDArray[np.bool_]]
@@ -58,19 +59,23 @@ def _is_plain(tokenizer: Any) -> bool:
 
 def _encode(tokenizer: Any, max_length: int, texts: list[list[str]]) -> _Part:
     ask = partial(tokenizer, truncation=True, return_attention_mask=False)
-    if _is_plain(tokenizer):  # then the backend can skip the offsets, once a call has set it up as transformers would
-        keys = ask(*(column[:1] for column in texts), max_length=max_length).keys()
-        inputs = texts[0] if len(texts) == 1 else list(zip(*texts, strict=True))
-        sequences = tokenizer.backend_tokenizer.encode_batch_fast(inputs)
-        ids, types = (sequence.ids for sequence in sequences), (sequence.type_ids for sequence in sequences)
+    is_plain = _is_plain(tokenizer)
+    is_by_word = is_plain and len(texts) == 1 and reads_word_by_word(tokenizer)
+    # A plain tokenizer's backend can skip the offsets, once a call has set it up as transformers would.
+    encoded = ask(*(column[:1] if is_plain else column for column in texts), max_length=max_length)
+    if is_by_word:
+        ids, lengths = word_by_word(tokenizer, texts[0], max_length)
+        types: Any = [bytes(len(ids))]
     else:
-        encoded = ask(*texts, max_length=max_length)
-        keys, sequences = encoded.keys(), encoded["input_ids"]
-        ids, types = sequences, encoded.get("token_type_ids")
-    lengths = np.fromiter(map(len, sequences), np.int64)
+        sequences, types = encoded["input_ids"], encoded.get("token_type_ids")
+        if is_plain:
+            inputs = texts[0] if len(texts) == 1 else list(zip(*texts, strict=True))
+            encodings = tokenizer.backend_tokenizer.encode_batch_fast(inputs)
+            sequences, types = [it.ids for it in encodings], (it.type_ids for it in encodings)
+        ids, lengths = np.fromiter(chain.from_iterable(sequences), np.int32), np.fromiter(map(len, sequences), np.int64)
     cut = lengths == max_length
     if cut.any():  # a full sequence was cut only if it can grow
         longer = ask(*(list(compress(column, cut)) for column in texts), max_length=max_length + 1)["input_ids"]
         cut[cut.copy()] = [len(sequence) > max_length for sequence in longer]
-    type_ids = np.fromiter(chain.from_iterable(types), np.uint8) if "token_type_ids" in keys else None
-    return np.fromiter(chain.from_iterable(ids), np.int32), type_ids, lengths, cut
+    type_ids = np.fromiter(chain.from_iterable(types), np.uint8) if "token_type_ids" in encoded else None
+    return ids, type_ids, lengths, cut

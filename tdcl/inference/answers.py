@@ -72,10 +72,14 @@ class AnswerColumns:
     def _ranked(self, predictions: Predictions) -> Iterator[list[Any]]:
         probabilities = predictions.probabilities
         assert probabilities is not None
-        ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, : self._ranks]
-        for positions, row in zip(ranked.tolist(), probabilities, strict=True):
+        if self._ranks == 1:
+            ranked = probabilities.argmax(axis=1)[:, None]
+        else:
+            ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, : self._ranks]
+        highest = np.take_along_axis(probabilities, ranked, axis=1)
+        for positions, values in zip(ranked.tolist(), highest.tolist(), strict=True):
             cells: list[Any] = []
-            for position in positions:
-                exists = row[position] > 0 or self._has_classes  # a question may have fewer choices
-                cells += [predictions.names[position], float(row[position])] if exists else [None, None]
+            for position, value in zip(positions, values, strict=True):
+                exists = value > 0 or self._has_classes  # a question may have fewer choices
+                cells += [predictions.names[position], value] if exists else [None, None]
             yield cells + [None, None] * (self._ranks - len(positions))

@@ -16,12 +16,16 @@ _TOKENS_PER_CPU_BATCH, _TOKENS_PER_GPU_BATCH = 2048, 8192
 
 
 def run_model(
-    network: Network, data: Encoded, hardware: Hardware, processes: Processes, *, observe: bool = False
+    network: Network, data: Encoded, hardware: Hardware, processes: Processes, *, observe: bool = False, scale: int = 1
 ) -> NDArray[np.float32]:
-    """Each example's or mark's outputs with dropout off, or with `observe` what a teacher records of them."""
+    """Each example's or mark's outputs with dropout off, or with `observe` what a teacher records of them.
+
+    Batches are `scale` times their usual size.
+    """
     if data.marks is not None and not len(data.marks.places):  # prompts that have yet to be answered
         return np.zeros((len(data.examples), 1), np.float32)
-    batches = list(similar_lengths(np.diff(data.tokens.example_offsets), hardware))[processes.rank :: processes.size]
+    lengths = np.diff(data.tokens.example_offsets)
+    batches = list(within_budget(lengths, scale * token_budget(hardware)))[processes.rank :: processes.size]
     was_training, results = network.training, []
     network.eval()
     # One autocast region for all batches, so that each weight is cast once.

@@ -42,6 +42,7 @@ log = logging.getLogger(__name__)
 
 Outputs = NDArray[np.float32]
 
+_NARROW, _SCALE_IF_NARROW = 256, 4
 _CLOSE_GAP = 0.7  # in logits: the second answer is at least half as likely as the first
 
 
@@ -63,6 +64,7 @@ class Predictor:
     processes: Processes = field(default_factory=Processes)
     int8: Network | None = None
     rule: Rule | None = None
+    batch_scale: int = 1
 
     @classmethod
     def load(
@@ -106,6 +108,7 @@ class Predictor:
             hardware=hardware,
             int8=Int8Network(name, network.model, objective) if is_int8 else None,
             rule=rule,
+            batch_scale=_batch_scale(config, objective),
         )
 
     def save(self, folder: Path, model: Any = None, dev: Curve | None = None) -> None:
@@ -134,7 +137,8 @@ class Predictor:
     def outputs(self, data: Encoded, *, observe: bool = False) -> Outputs:
         """Each example's or mark's, or with `observe` what a teacher records of them."""
         temperature = self.usage.temperature or 1.0
-        outputs = run_model(self.int8 or self.network, data, self.hardware, self.processes, observe=observe)
+        network, scale = (self.int8, 1) if self.int8 else (self.network, self.batch_scale)
+        outputs = run_model(network, data, self.hardware, self.processes, observe=observe, scale=scale)
         if self.int8 and len(close := self._close_calls(outputs / temperature, data.examples)):
             exact = run_model(self.network, self.encode(data.examples.take(close)), self.hardware, self.processes)
             outputs[close, : exact.shape[1]] = exact
@@ -199,6 +203,12 @@ class Predictor:
         mapping = np.array([positions[label_key(name)] for name in examples.label_names])
         labels = None if examples.labels is None else mapping[examples.labels]
         return replace(examples, label_names=self.label_names, labels=labels)
+
+
+def _batch_scale(config: Any, objective: Objective) -> int:
+    """A narrow model takes larger batches, or setting each up would be much of its work."""
+    is_narrow = getattr(config, "hidden_size", math.inf) <= _NARROW and not objective.can_offer("text")
+    return _SCALE_IF_NARROW if is_narrow else 1
 
 
 def _check_int8(objective: Objective, device: str) -> None:

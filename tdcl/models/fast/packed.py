@@ -39,10 +39,11 @@ class PackedNetwork(Network):
     path = "fast"
     families: ClassVar[tuple[str, ...]]
     heads: ClassVar[tuple[str, ...]]
-    trims_embeddings: ClassVar[bool] = True
+    trims_embeddings = True
 
     def __init__(self, model: Any, objective: Objective, training_ids: np.ndarray) -> None:
         super().__init__(model, objective)
+        self.trims_embeddings = self.trims_embeddings and len(training_ids) > 0
         if self.trims_embeddings:
             model.set_input_embeddings(UsedRows(model.get_input_embeddings(), training_ids))
         quicken_dropout(model)
