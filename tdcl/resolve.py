@@ -107,8 +107,9 @@ def _first_tests(job: Job, train: Examples) -> dict[str, Examples] | None:
     folder = Path(job.runtime.save_dir)
     study = folder.absolute().parent.parent if folder.name.startswith("seed-") else folder
     configs = [*folder.glob("config.json"), *sorted(study.glob("*/seed-*/config.json"), key=os.path.getmtime)]
-    stored = Run(configs[0].parent).record.options if configs else {}
-    if stored.get("unlabelled") is None or stored.get("test_file") in (None, job.options["test_file"]):
+    options = (Run(config.parent).record.options for config in configs)
+    stored = next((it for it in options if it.get("unlabelled") is not None), {})
+    if stored.get("test_file") in (None, job.options["test_file"]):
         return None
     earlier = Custom(replace(job.task.config, test_file=tuple(stored["test_file"])))
     earlier.objective = job.task.objective

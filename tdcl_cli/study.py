@@ -4,7 +4,9 @@ SCHEDULER:DIFFICULTY, with any flags of its own in the same quotes.
 
 examples:
   tdcl-study --train-file tickets.csv --test-file test.csv --schedulers auto
-  tdcl-study --task demo --schedulers "comp --teacher-epochs 3" anneal:length"""
+  tdcl-study --task demo --schedulers "comp --teacher-epochs 3" anneal:length
+  tdcl-study --task massive --schedulers auto "auto --unlabelled"
+"""
 
 import shlex
 from collections.abc import Mapping
@@ -33,7 +35,8 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--print-commands", nargs="?", const="all", choices=["all", "teachers", "students"], help=about)
     parser.add_options("study", StudyOptions)
     shared = parser.first_pass(argv)
-    arms = {arm: _parse_arm(arm, shared) for arm in shared.get("schedulers", _DEFAULT_ARMS)}
+    usual = _DEFAULT_ARMS[:1] if shared.get("distil_from") else _DEFAULT_ARMS  # a distilled student has no ranking
+    arms = {arm: _parse_arm(arm, shared) for arm in shared.get("schedulers", usual)}
     parser.add_job_flags(*(shared | own for own in arms.values()), skip=["scheduler", "seed"])
     options = parser.parse(argv)
     options.pop("schedulers", None)

@@ -17,7 +17,7 @@ from tdcl.errors import UserError
 from tdcl.reporting.comparison import summarise
 from tdcl.reporting.curves import learning_curves
 from tdcl.runs.study import Study
-from tdcl.studies.arms import design_study
+from tdcl.studies.controls import design_study
 from tdcl.tables.export import write_table
 from tdcl_cli.study import main
 
@@ -127,7 +127,9 @@ def test_controls_are_added_once_and_the_short_one_keeps_its_budget(cli, small):
     summary = arms_in("study")
     steps = summary["comp"]["race"]["steps"][0] or int(summary["comp"]["best_step"]["mean"])
     arms = ["comp", "comp --order random", "comp --order hard-first", f"random --max-steps {steps}"]
-    assert list(summary) == ["random", *arms] and summary[arms[-1]]["total_steps"] == steps < 12
+    assert list(summary) == ["random", *arms, "random --max-steps 24"]
+    assert summary[arms[-1]]["total_steps"] == steps < 12
+    assert summary["comp"]["control"]["baseline"] == "random --max-steps 24"
 
     ending = cli("study", seeds=[1, 2], **options).out.splitlines()[-4:]
     assert [text.partition(": ")[0] for text in ending] == arms

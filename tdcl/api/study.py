@@ -15,8 +15,8 @@ from tdcl.messages import is_main_process, log
 from tdcl.overwriting import about_to_write
 from tdcl.runs.study import report_paths
 from tdcl.studies import launching
-from tdcl.studies.arms import Design, design_study
-from tdcl.studies.controls import design_with_controls
+from tdcl.studies.arms import Design
+from tdcl.studies.controls import design_study
 from tdcl.studies.running import steps_of, train_study
 from tdcl.studies.sweeps import design_with_sweep, parse_grid
 
@@ -24,7 +24,7 @@ from tdcl.studies.sweeps import design_with_sweep, parse_grid
 @dataclass(frozen=True, kw_only=True)
 class StudyOptions:
     seeds: tuple[int, ...] = option((1, 2, 3), "each arm runs once with each", at_least=0)
-    controls: bool = option(False, "add each arm in random and hard-first order, and random on a budget as short")
+    controls: bool = option(False, "add each arm in random and hard-first order, and shorter and longer random arms")
     sweep: tuple[str, ...] = option((), "tune every arm on dev, and test the winners", metavar="NAME=A,B")
     sweep_seeds: tuple[int, ...] = option((), "to tune with; else the first seed", at_least=0)
     launcher: Literal["local", "slurm"] | None = option(None, "run side by side here, or submit to a cluster")
@@ -49,7 +49,7 @@ def study(arms: Mapping[str, Any], words: Sequence[str], print_commands: str | N
     """Returns the report, or the commands, as text. A cluster's last job is tdcl-study again, with these `words`."""
     own = build(StudyOptions, options)
     common = {name: value for name, value in options.items() if name not in values_of(own)}
-    designer: Callable[..., Design] = design_with_controls if own.controls else design_study
+    designer: Callable[..., Design] = partial(design_study, with_all_controls=own.controls)
     if own.sweep:
         grid = parse_grid(own.sweep, [Components.of(common | arm) for arm in arms.values()])
         designer = partial(design_with_sweep, grid=grid, tuning_seeds=own.sweep_seeds or own.seeds[:1])
@@ -65,18 +65,26 @@ def study(arms: Mapping[str, Any], words: Sequence[str], print_commands: str | N
             launching.run_locally(design, own.jobs or 2)
         else:
             train_study(design)
-        # A sweep's winners, and a short control's budget, are known only once other runs have finished.
-        if not (own.controls or own.sweep) or not (design := designer(common, arms, own.seeds)).waiting:
+        # A sweep's winners, and a control's budget, are known only once other runs have finished.
+        if (
+            not (own.controls or own.sweep or design.lacks_controls)
+            or not (design := designer(common, arms, own.seeds)).waiting
+        ):
             return report([design.study.path]) if is_main_process() else ""
 
 
 def _commands(design: Design, which: str, *, has_rounds: bool) -> str:
     design.study.save()
     teachers, runs = steps_of(design, design.entries)
-    baselines = [step for step, entry in zip(runs, design.entries, strict=True) if entry.baseline is None]
+    awaited = {name for step in runs for name in step.after}
+    baselines = [step for step, it in zip(runs, design.entries, strict=True) if not it.baseline or step.name in awaited]
     students = [step for step in runs if step not in baselines]
     steps = {"all": baselines + students, "teachers": baselines + teachers, "students": students}[which]
     is_tuning = has_rounds and not design.study.sweep
-    last = "this command again" if is_tuning else shlex.join(["tdcl-report", str(design.study.path)])
+    last = (
+        "this command again"
+        if is_tuning or design.lacks_controls
+        else shlex.join(["tdcl-report", str(design.study.path)])
+    )
     log.info("Run the teachers first, then the students, then: %s", last)
     return "\n".join(shlex.join(["tdcl-train", *step.words]) for step in steps)

@@ -14,7 +14,7 @@ from tdcl.runs.study import Study
 
 _SCORES = (
     "Across tasks: mean ± standard deviation over seeds, with the time ratio in brackets; "
-    f"* marks a difference from random with p below {SIGNIFICANT}"
+    f"* marks a difference from its baseline with p below {SIGNIFICANT}"
 )
 
 
@@ -55,6 +55,6 @@ def _cell(summary: Summary, arm: str, measure: str) -> str:
     cell = mean_and_spread(figures["metrics"][summary.best_metric.name].get(measure), summary.best_metric)
     if measure not in figures.get("difference", {}):
         return cell
-    gap, ratio = figures["difference"][measure], figures["time_ratio"]["mean"]
+    gap, ratio = figures["difference"][measure], figures.get("time_ratio", {}).get("mean")
     numbers = {**cell.numbers, "p": gap.p_adjusted, "time ratio": ratio}
-    return Figures(f"{cell}{'*' * gap.is_clear} ({ratio:.2f})", numbers)
+    return Figures(f"{cell}{'*' * gap.is_clear}" + ("" if ratio is None else f" ({ratio:.2f})"), numbers)

@@ -30,6 +30,8 @@ def arms_by_tests(arms: Arms, summary: Summary) -> TextTable:
                 has_groups |= view.name_on(measure) != measure
     unit = summary.judged_by + " (%)" * summary.best_metric.is_share
     title = f"Arms by test sets: {unit} {_CELLS}, and the difference from random order"
+    if any("learns_from" in arm for arm in summary.arms.values()):
+        title += " or, for an arm with guessed labels, from the same arm without them"
     title += "; each run has its own worst group, and its own least accurate cell of group and class" * has_groups
     return TextTable(["on", "rows", *arms], rows, title)
 

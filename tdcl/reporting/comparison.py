@@ -13,14 +13,15 @@ from tdcl.errors import UserError
 from tdcl.metrics.display import in_words
 from tdcl.reporting.gaps import Pair
 from tdcl.reporting.measures import MEAN, Tested, Tests, all_tests, results_on, usual_metrics
+from tdcl.reporting.rounds import all_steps
 from tdcl.reporting.run_summary import step_ratio
 from tdcl.reporting.statistics import correct_p_values
 from tdcl.reporting.verdict import judge_payback, outcome, outcome_of
 from tdcl.reporting.views import View, views_by
 from tdcl.runs.create import differences
 from tdcl.runs.folder import Run
-from tdcl.runs.records import MetricRecord
-from tdcl.runs.study import BASELINE, Study, arm_signature, is_plain
+from tdcl.runs.records import MetricRecord, Results
+from tdcl.runs.study import BASELINE, Rivals, Study, arm_signature, has_outside_scores, is_plain
 
 Arms = Mapping[str, Mapping[int, Run]]
 
@@ -49,24 +50,42 @@ def summarise(arms: Arms, study: Study | None = None, *, randomised: bool = Fals
     metric, measures = config.best_metric, Tested(tests, config.all_languages).measures
     figures = {arm: _figures(seeds, tests) for arm, seeds in arms.items()}
     summary = Summary(metric, list(measures), figures, usual_metrics(config)[0])
-    for arm, seeds in arms.items():
-        name = BASELINE if swept else _baseline_of(first_run(seeds), arms)
-        pairs = {seed: Pair(run, arms[name][seed]) for seed, run in seeds.items() if seed in arms.get(name, {})}
-        if arm != BASELINE and pairs:
-            entry = figures[arm]
-            entry |= {"baseline": name, **_against_baseline(list(pairs.values()), swept), "paired_seeds": {}}
-            entry |= {view.key: {} for view in summary.views}
-            for (measure, splits), view in product(measures.items(), summary.views):
-                if scored := _scored_in(view, splits, pairs, tests):
-                    entry[view.key][measure] = view.gap(list(scored.values()), splits, randomised=randomised)
-                    entry["paired_seeds"][view.name_on(measure)] = list(scored)
-    compared = [arm for arm in figures.values() if "difference" in arm]
+
+    def compared_with(name: str, pairs: Mapping[int, Pair]) -> dict[str, Any]:
+        entry: dict[str, Any] = {"baseline": name, "paired_seeds": {}, **{view.key: {} for view in summary.views}}
+        for (measure, splits), view in product(measures.items(), summary.views):
+            if scored := _scored_in(view, splits, pairs, tests):
+                entry[view.key][measure] = view.gap(list(scored.values()), splits, randomised=randomised)
+                entry["paired_seeds"][view.name_on(measure)] = list(scored)
+        return entry
+
+    all_rivals = study.rivals if study else {}
+    for arm in arms.keys() - {BASELINE, *(rivals.control for rivals in all_rivals.values())}:
+        entry, rivals, run = figures[arm], all_rivals.get(arm, Rivals()), first_run(arms[arm])
+        name = rivals.without or (BASELINE if swept else _baseline_of(run, arms))
+        if not (pairs := _paired(arms, arm, name)):
+            continue
+        entry |= compared_with(name, pairs)
+        entry |= _of_guesses(run, pairs) if rivals.without else _against_baseline(list(pairs.values()), swept)
+        if rivals.control and (pairs := _paired(arms, arm, rivals.control)):
+            entry["control"] = compared_with(rivals.control, pairs)
+    compared = [it for arm in figures.values() for it in comparisons_of(arm)]
     correct_p_values([gap for arm in compared for view in summary.views for gap in arm[view.key].values()])
     for entry in compared:
         entry["verdicts"] = {measure: outcome_of(gap, metric) for measure, gap in entry["difference"].items()}
         entry["verdict"] = outcome(entry["difference"], metric)
-        entry["race"]["uses_to_pay_back"], _ = judge_payback(entry, figures[entry["baseline"]], metric)
+        if "race" in entry:
+            entry["race"]["uses_to_pay_back"], _ = judge_payback(entry, figures[entry["baseline"]], metric)
     return summary
+
+
+def comparisons_of(arm: dict[str, Any]) -> list[dict[str, Any]]:
+    """Against its baseline, and against its long control."""
+    return [it for it in (arm, arm.get("control", {})) if "difference" in it]
+
+
+def _paired(arms: Arms, arm: str, other: str) -> dict[int, Pair]:
+    return {seed: Pair(run, arms[other][seed]) for seed, run in arms[arm].items() if seed in arms.get(other, {})}
 
 
 def _scored_in(view: View, splits: Sequence[str], pairs: Mapping[int, Pair], tests: Tests) -> dict[int, Pair]:
@@ -86,6 +105,9 @@ def study_arms(study: Study) -> tuple[Arms, list[str]]:
         raise UserError(f"No run of the study {study.path} has finished. Run its tdcl-study command first.")
     absent = [f"{arm} (seed {seed})" for arm in study.arms for seed in study.seeds if seed not in arms.get(arm, {})]
     notes = [f"Not finished, and so not counted: {', '.join(absent)}."] if absent else []
+    for arm, rivals in study.rivals.items():
+        if arm not in study.arms:
+            notes.append(f"{arm} is the very run of {rivals.without}, since auto left the pool unused.")
     for arm, runs in arms.items():
         signatures = {seed: arm_signature(run.record, run.record.options) for seed, run in runs.items()}
         for seed, signature in signatures.items():
@@ -167,6 +189,17 @@ def _against_baseline(pairs: Sequence[Pair], swept: Collection[str]) -> dict[str
     }
 
 
+def _of_guesses(run: Run, pairs: Mapping[int, Pair]) -> dict[str, Any]:
+    """Such a run builds on another's work, so its log says nothing of speed."""
+    if run.outcome.self_training:
+        is_own = all(it.run.baseline and it.run.baseline.path.samefile(it.baseline.path) for it in pairs.values())
+        others = ["--teacher"] * (has_outside_scores(run.record.options) and not is_own)
+        return {"learns_from": "the pool", "counts_teacher": True, "also_differs_in": others}
+    from tdcl.stages.side_by_side import distilled_from
+
+    return {"learns_from": "distilling", "counts_teacher": distilled_from(run.path).seconds > 0, "also_differs_in": []}
+
+
 def _figures(runs: Mapping[int, Run], tests: Tests) -> dict[str, Any]:
     results = [run.outcome for run in runs.values()]
     names = dict.fromkeys(name for it in results for split in (it.dev, *it.tests.values()) for name in split.metrics)
@@ -174,13 +207,20 @@ def _figures(runs: Mapping[int, Run], tests: Tests) -> dict[str, Any]:
     seconds = [result.seconds.to_json() for result in results]
     return {
         "seeds": list(runs),
-        "total_steps": max(result.total_steps for result in results),
+        "total_steps": max(map(all_steps, results)),
         "accuracy": metrics.get("accuracy", {}),
         "metrics": metrics,
-        **_over_seeds([{"best_step": it.best_step, "curriculum_steps": it.curriculum_steps} for it in results]),
+        **_over_seeds([_steps_of(it) for it in results]),
         "skipped": fmean(result.skipped for result in results),
         "seconds": {name: fmean(entry[name] for entry in seconds) for name in seconds[0]},
     }
+
+
+def _steps_of(results: Results) -> dict[str, int]:
+    """Those of a last round would mislead."""
+    return (
+        {} if results.self_training else {"best_step": results.best_step, "curriculum_steps": results.curriculum_steps}
+    )
 
 
 def _by_split(run: Run, metric: str, tests: Tests) -> dict[str, float | None]:

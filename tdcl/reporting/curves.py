@@ -58,7 +58,7 @@ def _fill(panels: Mapping[str, Any], arms: Arms, summary: Summary, key: str) -> 
         figures = summary.arms[arm]
         baseline = figures.get("baseline", BASELINE)
         if baseline in curves and baseline != arm:
-            _draw(panel, *curves[baseline], _GREY, "random order")
+            _draw(panel, *curves[baseline], _GREY, "without guesses" if "learns_from" in figures else "random order")
         _draw(panel, *curves[arm], colour)
         if end := figures["curriculum_steps"]["mean"]:
             panel.axvline(end, color=colour, linestyle=":", linewidth=1.4, label="curriculum ends")

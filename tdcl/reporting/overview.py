@@ -8,6 +8,7 @@ from tdcl.metrics.display import group_name, in_words, with_unit
 from tdcl.metrics.groups import FEWEST_TO_JUDGE
 from tdcl.objectives import OBJECTIVES, Objective
 from tdcl.reporting.measures import Tested, usual_metrics
+from tdcl.reporting.rounds import baseline_name
 from tdcl.reporting.split_tables import Splits, weakest_groups
 from tdcl.reporting.tables import TextTable, number, shortened
 from tdcl.reporting.views import Part, found, mean_of, one_group, whole
@@ -54,7 +55,7 @@ def headline(run: Run, splits: Splits) -> Headline:
     (on, names), *_ = measures.items()
     theirs = {"dev": baseline.dev, **baseline.on_tests(splits).tests} if baseline else {}
     rivals = {
-        "random order": [theirs[name].metrics if name in theirs else {} for name in names],
+        baseline_name(run.outcome): [theirs[name].metrics if name in theirs else {} for name in names],
         "probe": [splits[name].probe for name in names],
         guess_of(run.record): [splits[name].commonest for name in names],
     }

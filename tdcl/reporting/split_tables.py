@@ -14,7 +14,9 @@ GROUPS_PRINTED, GROUPS_ON_PAGE = 3, 100  # for each split
 TOO_SMALL = "too small to judge"
 
 
-def splits_table(splits: Splits, metrics: Sequence[MetricRecord], commonest: str) -> TextTable:
+def splits_table(
+    splits: Splits, metrics: Sequence[MetricRecord], commonest: str, *, dev_chose: bool = True
+) -> TextTable:
     """A column that no split has is left out."""
     best, *others = metrics
 
@@ -33,7 +35,8 @@ def splits_table(splits: Splits, metrics: Sequence[MetricRecord], commonest: str
         **{heading(metric): column("metrics", metric) for metric in others},
     }
     filled = {name: cells for name, cells in columns.items() if any(cells)}
-    title = "Test sets: the interval covers the choice of rows; dev chose the checkpoint, so it may flatter the model"
+    chosen = "the checkpoint" if dev_chose else "only the teacher's checkpoint"
+    title = f"Test sets: the interval covers the choice of rows; dev chose {chosen}, so it may flatter the model"
     return TextTable(list(filled), list(zip(*filled.values(), strict=True)), title)
 
 

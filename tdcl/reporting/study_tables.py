@@ -7,7 +7,7 @@ from typing import Any
 
 from tdcl.config.fields import as_flags
 from tdcl.metrics.display import figure
-from tdcl.reporting.comparison import Summary
+from tdcl.reporting.comparison import Summary, comparisons_of
 from tdcl.reporting.statistics import Difference
 from tdcl.reporting.tables import Figures, TextTable, heading, in_unit, number, score
 from tdcl.reporting.verdict import mean_step_reached
@@ -41,12 +41,14 @@ def sweep_table(sweep: Sweep, metric: MetricRecord) -> TextTable:
 
 def differences(summary: Summary) -> TextTable:
     rows, metric = [], summary.best_metric
-    for measure, view, (name, arm) in product(summary.measures, summary.views, summary.arms.items()):
+    compared = [(name, it) for name, arm in summary.arms.items() for it in comparisons_of(arm)]
+    for measure, view, (name, arm) in product(summary.measures, summary.views, compared):
         if gap := arm.get(view.key, {}).get(measure):
             on = view.name_on(measure)
             seeds = number(len(arm["paired_seeds"][on]))
             rows.append([_named(name, arm), on, *uncertainty(gap, view.metric.is_share), seeds])
-    title = f"Difference from random, in {'points of ' * metric.is_share}{summary.judged_by}: {DOUBTS}"
+    rival = "random" if all(it["baseline"] == BASELINE for _, it in compared) else "random or the arm named"
+    title = f"Difference from {rival}, in {'points of ' * metric.is_share}{summary.judged_by}: {DOUBTS}"
     return TextTable(["arm", "on", *UNCERTAINTY, "seeds"], rows, title, text_columns=[1])
 
 
@@ -89,7 +91,9 @@ def _scores(summary: Summary, metrics: Sequence[MetricRecord], is_accuracy: bool
 
 
 def _time(summary: Summary) -> TextTable:
-    rows = []
+    rows, parts = [], {"own seconds": "fit", "teacher seconds": "teacher"}
+    if any("learns_from" in arm for arm in summary.arms.values()):
+        parts["seconds in all"] = "total"
     for name, arm in summary.arms.items():
         ratio = passing = ""
         if "time_ratio" in arm:
@@ -99,10 +103,14 @@ def _time(summary: Summary) -> TextTable:
             step, count = mean_step_reached(arm["race"]), len(steps) - steps.count(None)
             text = "never" if step is None else f"step {step:,.0f} ({count} of {len(steps)} seeds)"
             passing = Figures(text, {"at step": step, "in seeds": count, "of seeds": len(steps)})
-        seconds = [number(arm["seconds"][part], ",.1f") for part in ("fit", "teacher")]
-        rows.append([_named(name, arm), number(arm["best_step"]["mean"], ",.0f"), ratio, passing, *seconds])
-    header = ["arm", "best step", "time ratio", "reaches random's best", "own seconds", "teacher seconds"]
+        seconds = [number(arm["seconds"][part], ",.1f") for part in parts.values()]
+        best = number(arm.get("best_step", {}).get("mean"), ",.0f")
+        rows.append([_named(name, arm) if ratio else name, best, ratio, passing, *seconds])
+    header = ["arm", "best step", "time ratio", "reaches random's best", *parts]
+    title = "Time: the ratio is best step over random's, as mean (minimum), without the teacher"
     if not any("time_ratio" in arm for arm in summary.arms.values()):
         header, *rows = ([*cells[:2], *cells[4:]] for cells in (header, *rows))
-        return TextTable(header, rows, "Time: the best step is the one whose model was kept")
-    return TextTable(header, rows, "Time: the ratio is best step over random's, as mean (minimum), without the teacher")
+        title = "Time: the best step is the one whose model was kept"
+    if not all("best_step" in arm for arm in summary.arms.values()):
+        title += "; rounds have no best step, and all but the last count as the teacher's"
+    return TextTable(header, rows, title)

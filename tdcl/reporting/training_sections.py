@@ -7,7 +7,7 @@ from typing import Any
 from tdcl.config.fields import as_flags
 from tdcl.difficulty.suspects import Suspects
 from tdcl.objectives.signals import SIGNALS
-from tdcl.reporting.comparison import Arms, Summary, all_runs
+from tdcl.reporting.comparison import Arms, Summary, all_runs, first_run
 from tdcl.reporting.curves import learning_curves
 from tdcl.reporting.data_map import DataMap
 from tdcl.reporting.page import save_plot
@@ -27,10 +27,13 @@ def training_sections(arms: Arms, summary: Summary, title: str, output: Path) ->
     if data_map:
         save_plot(data_map.figure(title), output, "data-map")
     config = runs[0].record
+    # The log of a last round begins with a trained model.
+    from_the_start = {arm: seeds for arm, seeds in arms.items() if not first_run(seeds).outcome.self_training}
     shared = {name: value for name, value in config.identity.items() if name not in ("seed", "scheduler", "recipe")}
     return {
         "choices": _choices(arms),
-        "curves": save_plot(learning_curves(arms, summary, title), output, "learning-curves"),
+        "curves": from_the_start
+        and save_plot(learning_curves(from_the_start, summary, title), output, "learning-curves"),
         "data_map": data_map,
         "suspects": data_map and _suspects(taught),
         "flags": shlex.join(as_flags(shared)),

@@ -1,7 +1,7 @@
-"""One plain line for each arm: whether it beat random order, and whether it paid for its teacher."""
+"""One plain line for each arm: whether it beat its baseline, and whether it paid for its teacher."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -17,14 +17,22 @@ Gaps = Mapping[str, Difference]  # by measure
 Arm = Mapping[str, Any]  # its figures in a summary
 
 _WORDS = {"better": "better than", "worse": "worse than", "inconclusive": "inconclusive against"}
+_EFFECTS = {
+    "worse": "did harm",
+    "mixed": "helped in part, and did harm in part",
+    "inconclusive": "is not shown to help",
+}
+_BEYOND_MORE_STEPS = {"better": "So {} helped.", "worse": "So more steps alone do better."}
 _TOLERATED_LOSS = 0.01  # as a share of the baseline's score
 
 
 def verdicts(arms: Mapping[str, Arm], metric: MetricRecord, views: Sequence[View] = ()) -> dict[str, str]:
     lines = {}
     for name, arm in arms.items():
-        if "verdict" in arm:
-            sentences = _outcomes(arm, metric, [view for view in views if arm[view.key]])
+        if "learns_from" in arm:
+            lines[name] = " ".join(_on_guesses(arm, arms, metric, views))
+        elif "verdict" in arm:
+            sentences = _outcomes(arm, metric, views)
             if flags := ", ".join(arm["differs_only_in"]):
                 sentences.append(f"Both are in random order, so this is the effect of {flags}.")
             if flags := ", ".join(arm["also_differs_in"]):
@@ -34,7 +42,7 @@ def verdicts(arms: Mapping[str, Arm], metric: MetricRecord, views: Sequence[View
             sentences.append(_on_time(arm, in_words(metric.name)))
             if any(arm["race"]["teacher_seconds"]) and mean_step_reached(arm["race"]) is not None:
                 sentences.append(judge_payback(arm, arms[arm["baseline"]], metric)[1])
-            lines[name] = " ".join(sentences)
+            lines[name] = " ".join([*sentences, *_against_control(arm, arms, metric)])
     return lines
 
 
@@ -98,6 +106,7 @@ def outcome_of(gap: Difference, metric: MetricRecord) -> str:
 
 def _outcomes(arm: Arm, metric: MetricRecord, views: Sequence[View]) -> list[str]:
     """With groups, a sentence for each view. Those after the first give only what is clear."""
+    views = [view for view in views if arm[view.key]]
     if len(views) < 2:
         return [outcome_in_words(arm["difference"], metric, arm["baseline"])]
     main, *others = views
@@ -107,6 +116,34 @@ def _outcomes(arm: Arm, metric: MetricRecord, views: Sequence[View]) -> list[str
         words = outcome_in_words(clear, view.metric, arm["baseline"]) if clear else "inconclusive."
         sentences.append(f"On {_rows_of(view)}, {words}")
     return sentences
+
+
+def _against_control(arm: Arm, arms: Mapping[str, Arm], metric: MetricRecord) -> Iterator[str]:
+    if control := arm.get("control"):
+        steps = arms[control["baseline"]]["total_steps"]
+        words = outcome_in_words(control["difference"], metric, control["baseline"])
+        whose = ", its teacher's included" * arm.get("counts_teacher", True)
+        yield f"At equal steps ({steps:,}{whose}), it is {words}"
+
+
+def _on_guesses(arm: Arm, arms: Mapping[str, Arm], metric: MetricRecord, views: Sequence[View]) -> Iterator[str]:
+    yield from _outcomes(arm, metric, views)
+    yield from _against_control(arm, arms, metric)
+    source, control, seconds = arm["learns_from"], arm.get("control"), arm["seconds"]
+    if flags := ", ".join(arm["also_differs_in"]):
+        yield f"It also differs in {flags}, so this does not show the effect of {source}."
+    elif arm["verdict"] != "better":
+        yield f"So {source} {_EFFECTS[arm['verdict']]}."
+    elif not control:
+        yield "Only a control that trains as long can show that the gain is not from more steps."
+    else:
+        yield _BEYOND_MORE_STEPS.get(control["verdict"], "So the gain may be only from more steps.").format(source)
+    rivals = {arm["baseline"]: "without"} | ({control["baseline"]: "for the control"} if control else {})
+    theirs = " and ".join(f"{arms[name]['seconds']['total']:,.1f} s {words}" for name, words in rivals.items())
+    counted = "its teacher and the guessing" if arm["counts_teacher"] else "the guessing"
+    yield f"With {counted}, it takes {seconds['total']:,.1f} s, against {theirs}."
+    if not arm["counts_teacher"]:
+        yield "Its teacher is no run, so what that took to train is unknown."
 
 
 def _rows_of(view: View) -> str:

@@ -69,12 +69,26 @@ class Sweep:
 
 
 @dataclass(frozen=True)
+class Rivals:
+    """The arms that tell whether an arm's teacher paid.
+
+    `without` is the same arm with no guessed labels. `control` has no teacher either, and takes as many `steps` as
+    the arm and its teacher together.
+    """
+
+    without: str | None = None
+    control: str | None = None
+    steps: int | None = None
+
+
+@dataclass(frozen=True)
 class Study(Record):
     path: Path
     arms: Sequence[str] = ()
     seeds: Sequence[int] = ()
     settings: Signature | None = None  # what all the arms share
     short_budgets: Mapping[str, int] = field(default_factory=dict)  # the steps of each arm's short control
+    rivals: Mapping[str, Rivals] = field(default_factory=dict)  # one that is not in `arms` had no use for its pool
     sweep: Sweep | None = None
     implied: Mapping[str, Any] = field(default_factory=dict)  # as in a run's config
 
@@ -105,7 +119,10 @@ def arm_signature(signature: Signature, options: Mapping[str, Any]) -> Signature
     """A run's signature, less all that differs from seed to seed."""
     identity = {name: value for name, value in signature.identity.items() if name != "seed"}
     digest = signature.given_scores and signature.given_scores.split()[0]  # the rest is about the baseline
-    return replace(signature.signature, identity=identity, given_scores=digest if has_outside_scores(options) else None)
+    if has_outside_scores(options):
+        return replace(signature.signature, identity=identity, given_scores=digest)
+    inputs = {key: value for key, value in signature.inputs.items() if not key.endswith("/teacher")}
+    return Signature(identity, signature.data, None, inputs)
 
 
 def has_outside_scores(options: Mapping[str, Any]) -> bool:

@@ -24,7 +24,8 @@ class Step:
 
 def check_study(context: Context, design: Design) -> None:
     for entry in {entry.arm: entry for entry in design.waiting}.values():
-        check_stages(context, entry.job, design.splits, stages_of(entry.job, design.splits))
+        job = entry.job if entry.job.data.unlabelled is None else entry.on_its_own
+        check_stages(context, job, design.splits, stages_of(job, design.splits))
 
 
 def train_study(design: Design) -> None:

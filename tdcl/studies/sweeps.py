@@ -16,7 +16,8 @@ from tdcl.config.options import training_options
 from tdcl.errors import UserError, excerpt, unknown
 from tdcl.runs.study import BASELINE, Study, Sweep, Trial
 from tdcl.storage import short_hash
-from tdcl.studies.arms import Arms, Design, Ground, Options, design_on
+from tdcl.studies.arms import Design, Ground, design_on
+from tdcl.studies.guessing_arms import Arms, Options, learns_guesses
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -57,6 +58,11 @@ def design_with_sweep(
     common: Options, arms: Arms, seeds: Sequence[int], *, grid: Grid, tuning_seeds: Sequence[int]
 ) -> Design:
     """The trials, which have no test set, until they have all finished. From then on, the winners."""
+    if any(map(learns_guesses, [common, grid, *arms.values()])):
+        raise UserError(
+            "--sweep cannot go with --unlabelled or --distil-from, whose controls must train as their arms do. "
+            "Sweep without them first, then give its choice to a new study."
+        )
     common = {name: value for name, value in common.items() if name not in grid}
     arms = {BASELINE: {"scheduler": BASELINE}, **arms}
     # The trials' folder is made first, so it is the one that tells how the data was read.
