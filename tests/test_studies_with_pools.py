@@ -1,6 +1,7 @@
 """Arms that learn guessed labels, their controls, and what is said of such runs."""
 
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -10,7 +11,9 @@ from helpers import tickets, timeless_log
 from matplotlib.figure import Figure
 from test_self_training import foreign
 
+import tdcl
 from tdcl.config.fields import as_flags
+from tdcl.reporting.run_summary import run_summary
 from tdcl.reporting.statistics import Difference
 from tdcl.reporting.verdict import outcome, verdicts
 from tdcl.runs.records import MetricRecord
@@ -131,3 +134,24 @@ def test_a_pool_helped_only_if_it_beat_both(without, control, conclusion):
     arms["c"] |= {"learns_from": "the pool", "counts_teacher": True}
     cost = "With its teacher and the guessing, it takes 3.0 s, against 1.0 s without and 2.0 s for the control."
     assert verdicts(arms, metric)["c"].endswith(f"{conclusion} {cost}")
+
+
+def test_one_run_stands_beside_its_teacher_and_has_that_ones_dynamics(cli, study):
+    run = study.run(POOLED, 1)
+    summary = run_summary(run)
+    assert re.search(r"without the pool +with the pool", summary) and re.search(r"steps in all +8 +18", summary)
+    assert "dev did not choose" in summary and not re.search("best step|random order|head start", summary)
+    cli("report", run.path, "-o", "page")
+    page = Path("page/report.html").read_text()
+    assert "without the pool" in page and not re.search("random order|pay back|reaches", page)
+    assert list(run.scores.ids) == list(study.run("auto", 1).scores.ids) and run.dynamics.num_epochs
+
+
+def test_the_summary_says_when_nothing_came_of_the_pool(cli, uneven, trained):
+    options = uneven | {"unlabelled": [{"text": tickets(8)["text"]}], "epochs": 1}
+    assert "auto left the pool unused" in run_summary(tdcl.train(**options, scheduler="auto", save_dir="auto"))
+    teacher = shutil.copytree(trained.path, Path("teacher"))
+    summary = run_summary(tdcl.train(**options | {"lr": 100.0}, rounds=1, teacher=teacher, save_dir="run"))
+    assert "dev kept none, so the model is its teacher's" in summary and "head start" not in summary
+    shutil.rmtree(teacher)
+    assert "dev kept none" in cli("report", "run").out

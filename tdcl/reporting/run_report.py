@@ -18,13 +18,14 @@ from tdcl.reporting.distilled import distilled_notes, distilled_table
 from tdcl.reporting.gaps import metric_of
 from tdcl.reporting.measures import on_later_tests, usual_metrics
 from tdcl.reporting.page import Page, save_plot
+from tdcl.reporting.rounds import dev_chose, pool_notes, sides_of
 from tdcl.reporting.run_summary import arm_name, title_of
 from tdcl.reporting.split_tables import GROUPS_ON_PAGE, GROUPS_PRINTED, groups_table, splits_table
 from tdcl.reporting.study_tables import RANDOMISED, study_tables
 from tdcl.reporting.training_sections import training_sections
 from tdcl.reporting.verdict import verdicts
 from tdcl.runs.folder import Run, check_has_model, has_dynamics, teacher_of
-from tdcl.runs.study import BASELINE
+from tdcl.runs.study import BASELINE, Rivals, Study
 
 
 def write_run_report(run: Run, output: Path, *, randomised: bool = False) -> str:
@@ -36,13 +37,14 @@ def write_run_report(run: Run, output: Path, *, randomised: bool = False) -> str
     name = headline.splits[0]
 
     arms = _beside_baseline(run)
-    summary = summarise(arms, randomised=randomised)
+    without, ours = _arm_names(run)
+    summary = summarise(arms, Study(run.path, rivals={ours: Rivals(without)}), randomised=randomised)
     compared = study_tables(summary, config.shown_metrics)
-    tables = {"tests": splits_table(splits, metrics, overview.guess_of(config))}
+    tables = {"tests": splits_table(splits, metrics, overview.guess_of(config), dev_chose=dev_chose(run.outcome))}
     tables["groups"] = groups_table({name: splits[name]}, metrics, GROUPS_PRINTED)
     notes = [*_on_copies(name, splits[name], headline), classes.never_right(name, splits[name]), *on_later_tests([run])]
     tables["distilled"] = distilled_table(run)
-    notes += distilled_notes(run)
+    notes += [*distilled_notes(run), *pool_notes(run)]
     if len(arms) > 1:
         tables |= compared
         notes += [RANDOMISED] * randomised
@@ -59,6 +61,7 @@ def write_run_report(run: Run, output: Path, *, randomised: bool = False) -> str
         output,
         {"title": title, "synthetic": config.synthetic, **vars(summary)},
         headline=headline,
+        has_rounds=bool(run.outcome.self_training),
         weakest=overview.weakest(headline, splits),
         accepting=accepting,
         coverage=accepting and save_plot(accepting.figure(), output, "coverage"),
@@ -77,10 +80,17 @@ def _on_copies(name: str, split: SplitResult, headline: overview.Headline) -> It
 
 
 def _beside_baseline(run: Run) -> Arms:
-    """A run is a study of one seed, whose baseline is its teacher if that trained as it did."""
+    """A run is a study of one seed, whose baseline is its teacher if that trained as it did, or began its rounds."""
     seed = run.record.options["seed"]
+    if run.outcome.self_training:
+        without, ours = _arm_names(run)
+        return ({without: {seed: run.baseline}} if run.baseline else {}) | {ours: {seed: run}}
     baseline = {BASELINE: {seed: teacher_of(run)}} if run.outcome.baseline and has_dynamics(run) else {}
     return baseline | {arm_name(run.record): {seed: run}}
+
+
+def _arm_names(run: Run) -> list[str]:
+    return [f"the run {side}" for side in sides_of(run.outcome)]
 
 
 def _completed(run: Run, name: str, split: SplitResult) -> SplitResult:

@@ -19,6 +19,7 @@ from tdcl.reporting.classes import calibration_lines, featured_split, never_righ
 from tdcl.reporting.distilled import distilled_notes, distilled_table
 from tdcl.reporting.group_summary import group_lines
 from tdcl.reporting.measures import OOD, Tested, Tests
+from tdcl.reporting.rounds import all_steps, baseline_name, pool_notes, sides_of
 from tdcl.reporting.tables import TextTable, heading
 from tdcl.runs.folder import Run
 from tdcl.runs.guesses import GUESSES
@@ -67,7 +68,7 @@ def run_summary(run: Run, more_metrics: Sequence[str] = ()) -> str:
     config, results = run.record, run.outcome
     metrics = [*config.shown_metrics]
     metrics += [MetricRecord.of(METRICS[name]) for name in more_metrics if name not in {it.name for it in metrics}]
-    title = f"{title_of(config)}, {results.total_steps:,} steps"
+    title = f"{title_of(config)}, {all_steps(results):,} steps"
     if results.baseline:
         table = _side_by_side(run, results.baseline, metrics, title)
     else:
@@ -97,7 +98,7 @@ def _lead(run: Run) -> Iterator[str]:
     ours = tested.by_split(metric.name)
     theirs = Tested.of(run, results.baseline).by_split(metric.name) if results.baseline else {}
     for name, splits in _headlines(tested).items():
-        rivals = {"random order": theirs.get(name)}
+        rivals = {baseline_name(results): theirs.get(name)}
         rivals |= {rival: figures.get(metric.name) for rival, figures in _rivals(splits).items()}
         beside = [
             f"{rival}: {with_unit(value, metric.is_share)}" for rival, value in rivals.items() if value is not None
@@ -169,6 +170,10 @@ def _side_by_side(run: Run, theirs: Results, metrics: Sequence[MetricRecord], ti
             if metric == best or split in ("dev", *tested.measures):
                 label = split if metric == best else f"{in_words(metric.name)}, {split}"
                 rows.append([label, figure(other, metric.is_share), figure(score, metric.is_share), gap])
+    if ours.self_training:
+        rows.append(["steps in all", f"{all_steps(theirs):,}", f"{all_steps(ours):,}", ""])
+        rows.append(["seconds in all", f"{theirs.seconds.total:,.1f}", f"{ours.seconds.total:,.1f}", ""])
+        return TextTable([heading(best), *sides_of(ours), "difference"], rows, title)
     ratio = step_ratio(ours.best_step, theirs.best_step)
     rows.append(["best step", f"{theirs.best_step:,}", f"{ours.best_step:,}", f"{ratio:.2f}x"])
     rows.append(["training seconds", f"{theirs.seconds.train:,.1f}", f"{ours.seconds.train:,.1f}", ""])
@@ -180,6 +185,7 @@ def _remarks(run: Run) -> Iterator[str]:
     config, results = run.record, run.outcome
     name, split = featured_split(results)
     yield from distilled_notes(run)
+    yield from pool_notes(run)
     if missed := never_right(name, split):
         can_weigh = config.objective in IMPLIED and config.trained_with.get("class_weights") != "balanced"
         advice = "Try --class-weights balanced --best-metric macro-f1." if can_weigh else "Give them more rows."
@@ -187,7 +193,7 @@ def _remarks(run: Run) -> Iterator[str]:
     yield from calibration_lines(results)
     if results.distilled and results.best_step == results.total_steps:
         yield f"The model kept is that of the last step. Training took {results.seconds.train:,.1f} s."
-    elif not results.baseline:
+    elif not (results.baseline or results.self_training):
         ending = "; --patience then stopped the run" if results.stopped_early else ""
         yield (
             f"The best step by {in_words(config.best_metric.name)} was {results.best_step:,}, and that is "
@@ -195,7 +201,7 @@ def _remarks(run: Run) -> Iterator[str]:
         )
     if results.skipped:
         yield f"The scheduler skipped {results.skipped:.0%} of the examples that were drawn."
-    if results.best_step == 0:
+    if results.best_step == 0 and not results.self_training:
         yield "Fine-tuning did not beat the head start on dev, so the encoder is as it was pretrained."
     if REVIEWED in config.data:
         on = "checked and corrected labels" if config.implied else "checked or given labels, none of them guessed"
@@ -204,8 +210,12 @@ def _remarks(run: Run) -> Iterator[str]:
         yield f"To see the labels that a model guessed: tdcl-report {shlex.quote(str(run.path))} --guesses OUT.xlsx"
     if config.choice:
         yield choice_line(config)
+    elif results.self_training and run.baseline and run.baseline.record.choice:
+        yield f"For its teacher, {choice_line(run.baseline.record)}"
     chosen = {**config.identity, **(config.choice or {})}
-    if results.baseline:
+    if results.self_training:
+        yield "One seed proves nothing: tdcl-study repeats this, with a control that trains as long without the pool."
+    elif results.baseline:
         yield "One seed proves nothing: tdcl-study repeats the comparison and gives its uncertainty."
     elif chosen["scheduler"] != BASELINE or any(map(chosen.get, REORDERING)):
         yield "There is no baseline run in random order to compare with. tdcl-study shows whether the order helped."

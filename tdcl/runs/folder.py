@@ -197,17 +197,29 @@ def teacher_of(run: Run) -> Run:
         return run
     teacher = Run(_teacher_path(run))
     if not teacher.path.is_dir():
+        scores = run.path / "scores.parquet"
         raise UserError(
-            f"{run.path} has no teacher's dynamics (looked in {teacher.path}). Its scores, once made, are in "
-            f"{run.path / 'scores.parquet'}; for dynamics, name a run that trained with --scheduler random."
+            f"{run.path} has no teacher's dynamics (looked in {teacher.path}). "
+            + f"Its scores are in {scores}. " * scores.exists()
+            + "For dynamics, name a run that trained with --scheduler random."
         )
+    if _may_start_from_teacher(run):
+        return teacher_of(teacher)
     if teacher.record.role == Role.STUDENT:
         raise UserError(f"{teacher.path} has no dynamics. Name a run that trained with --scheduler random.")
     return teacher
 
 
 def has_dynamics(run: Run) -> bool:
-    return any(count_epochs(folder / "dynamics") for folder in (run.path, _teacher_path(run)))
+    teacher = Run(_teacher_path(run))
+    if _may_start_from_teacher(run) and teacher.finished:
+        return has_dynamics(teacher)
+    return any(count_epochs(it.path / "dynamics") for it in (run, teacher))
+
+
+def _may_start_from_teacher(run: Run) -> bool:
+    """Rounds do, so their teacher may itself be a student."""
+    return run.record.options.get("unlabelled") is not None
 
 
 def _teacher_path(run: Run) -> Path:

@@ -56,7 +56,7 @@ def design_study(common: Options, arms: Arms, seeds: Sequence[int], *, with_all_
 
 
 def _in_other_orders(ground: Ground, arms: Arms) -> Arms:
-    others = {}
+    others: dict[str, Options] = {}
     for arm, own in arms.items():
         job = ground.job(own)
         may_choose_one = job.recipe.name == AUTO and can_probe(job) and not learns_guesses(own)
