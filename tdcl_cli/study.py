@@ -15,6 +15,7 @@ from typing import Any
 from tdcl.api.study import StudyOptions, study
 from tdcl.config.fields import flag
 from tdcl.errors import UserError
+from tdcl.runs.study import BASELINE
 from tdcl_cli.help import OWN_DATA
 from tdcl_cli.parsing import Parser
 from tdcl_cli.shell import command
@@ -35,11 +36,11 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--print-commands", nargs="?", const="all", choices=["all", "teachers", "students"], help=about)
     parser.add_options("study", StudyOptions)
     shared = parser.first_pass(argv)
-    usual = _DEFAULT_ARMS[:1] if shared.get("distil_from") else _DEFAULT_ARMS  # a distilled student has no ranking
-    arms = {arm: _parse_arm(arm, shared) for arm in shared.get("schedulers", usual)}
+    arms = {arm: _parse_arm(arm, shared) for arm in shared.get("schedulers", _DEFAULT_ARMS)}
     parser.add_job_flags(*(shared | own for own in arms.values()), skip=["scheduler", "seed"])
     options = parser.parse(argv)
-    options.pop("schedulers", None)
+    if not options.pop("schedulers", None) and "distil_from" in options:  # which takes no ranking
+        arms = {BASELINE: arms[BASELINE]}
     if text := study(arms, argv, **options):
         print(text)
 

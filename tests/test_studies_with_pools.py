@@ -101,6 +101,11 @@ def test_common_flags_go_to_the_arms_that_can_use_them(uneven, tmp_path):
     assert POOLED not in entries and design.study.rivals[POOLED].without == "auto"
 
 
+def test_a_common_model_to_distil_from_needs_no_arms(cli, uneven, trained):
+    commands = cli("study", "--print-commands", seeds=1, distil_from=trained.path, **uneven).out.splitlines()
+    assert ["--distil-from" in command for command in commands] == [False, True]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -143,7 +143,7 @@ def _on_guesses(arm: Arm, arms: Mapping[str, Arm], metric: MetricRecord, views: 
     counted = "its teacher and the guessing" if arm["counts_teacher"] else "the guessing"
     yield f"With {counted}, it takes {seconds['total']:,.1f} s, against {theirs}."
     if not arm["counts_teacher"]:
-        yield "Its teacher is no run, so what that took to train is unknown."
+        yield "Its teacher was not given as a run, so what that took to train is not counted."
 
 
 def _rows_of(view: View) -> str:
