@@ -149,7 +149,7 @@ class Examples:
                 row = leaders[row]
             return row
 
-        for keys, most in ((self.bonds, len(self)), (self.origins, longest), (self._wordings.tolist(), longest)):
+        for keys, most in ((self.bonds, len(self)), (self.origins, longest), (self.wordings.tolist(), longest)):
             for pair in repeats_in(keys or ()).items():
                 earlier, later = sorted(map(leader, pair))
                 if earlier != later and sizes[earlier] + sizes[later] <= most:
@@ -158,10 +158,10 @@ class Examples:
 
     def are_in(self, others: "Examples") -> NDArray[np.bool_]:
         """Whether each row has a copy there."""
-        return np.isin(self._wordings, others._wordings)
+        return np.isin(self.wordings, others.wordings)
 
     @cached_property
-    def _wordings(self) -> Rows:
+    def wordings(self) -> Rows:
         """Equal for copies of one text. Case, spacing and a closing mark do not count."""
 
         def plain(text: str) -> str:

@@ -32,6 +32,6 @@ def distilled_notes(run: Run) -> Iterator[str]:
     for name, count in (compared.seen or {}).items():
         if count and name in sizes:
             yield (
-                f"The teacher trained on {count:,} of the {sizes[name]:,} {name} rows, so the comparison leaves them "
-                "out. They may flatter the student's other figures."
+                f"The teacher trained on {count:,} of the {sizes[name]:,} {name} rows, which the comparison leaves "
+                "out. Such rows may flatter the student's other figures."
             )

@@ -53,14 +53,14 @@ class TeachersGuess(Guess):
         home = context.on_main(lambda: run_folder(self.job, describe_run(self.job, self.splits, Role.STUDENT)))
         if context.on_main(guesses_path(home, self.name).exists):
             return
-        teacher, train = self.predictor(context, self.model), self.splits.train
+        teacher, train = context.predictor(self.job, self.model), self.splits.train
         ours, theirs = self.job.goal.objective.name, teacher.objective.name
         if ours != theirs:
             raise UserError(
                 f"{self.model} is a model of {theirs}, so it cannot teach {ours}. Check --objective and --distil-from."
             )
         _check_same_classes(self.model, teacher.label_names, train)
-        teacher.encode(train.take([0]))  # which refuses single texts for pairs
+        teacher.encode(train.take([0]).without_labels())  # which refuses single texts for pairs
         check_knows_the_script(self.model, teacher.tokenizer, self.rows)
 
     def store(self, context: Context, folder: Path, predictor: "Predictor") -> None:

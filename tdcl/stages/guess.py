@@ -57,17 +57,8 @@ class Guess(Stage[Splits]):
     def run(self, context: Context, folder: Path | None, inputs: Mapping[str, Any]) -> Splits:
         if folder is None:
             raise UserError("This plan is for rows that a model has yet to label, and tdcl-plan runs no model.")
-        self.store(context, folder, self.predictor(context, self.model or self.input_of(Run, inputs).path))
+        self.store(context, folder, context.predictor(self.job, self.model or self.input_of(Run, inputs).path))
         return self.splits_from(read_soft_labels(guesses_path(folder, self.name), self.rows))
-
-    def predictor(self, context: Context, model: str | Path) -> "Predictor":
-        from tdcl.inference.predictor import Predictor
-
-        job = self.job
-        predictor = Predictor.load(
-            model, device=job.runtime.device, precision=job.training.precision, fast_path=job.training.fast_path
-        )
-        return replace(predictor, processes=context.processes)
 
     def store(self, context: Context, folder: Path, predictor: "Predictor") -> None:
         from tdcl.inference.guessing import guess

@@ -125,7 +125,7 @@ class _Sieve:
 
     def __init__(self, whole: Splits, train: Examples) -> None:
         judging = [whole.dev, *whole.tests.values(), *whole.dev_languages.values()]
-        self._judging, self._learnt = KeySet(split._wordings for split in judging), KeySet([train._wordings])
+        self._judging, self._learnt = KeySet(split.wordings for split in judging), KeySet([train.wordings])
         self._seen = KeySet()
         self._bonds = {bond for split in judging for bond in split.bonds or ()} - {""}
         self._origins = _origins_of(judging, whole)
@@ -135,7 +135,7 @@ class _Sieve:
         self.kept_out: Counter[str] = Counter()
 
     def passes(self, offer: _Offer) -> NDArray[np.bool_]:
-        rows, wordings = offer.rows, offer.rows._wordings
+        rows, wordings = offer.rows, offer.rows.wordings
         reasons = {
             "copies of dev or test texts": self._judging.has(wordings),
             "rows with the id of a dev or test row": _among(rows.columns.get(GIVEN_ID) or rows.origins, self._origins),
