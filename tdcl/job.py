@@ -176,10 +176,10 @@ class Job:
         needless = {*_ABOUT_ORDER, "recipe"} - changes.keys() - (self.task.defaults.keys() - {"ranking"})
         return dataclasses.replace(job, given=_without(job.given, needless))
 
-    def without_pool(self) -> "Job":
-        unset = {"unlabelled": None, "max_unlabelled": None, **values_of(GuessOptions())}
-        job = self.replace(**unset)
-        return dataclasses.replace(job, given=_without(job.given, unset))
+    def without_guesses(self) -> "Job":
+        """For splits with no pool. --unlabelled stays, since it is also what allows blank labels."""
+        unset = values_of(GuessOptions())
+        return dataclasses.replace(self.replace(**unset), given=_without(self.given, unset))
 
     def with_choice(self, choice: Choice) -> "Job":
         """The plain job that a recipe has chosen."""

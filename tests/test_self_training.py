@@ -1,6 +1,7 @@
 """--unlabelled: a model learns from its own guesses, round by round."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import tdcl
 from tdcl import Examples
 from tdcl.data.languages import are_foreign
 from tdcl.data.soft_labels import SoftLabels
+from tdcl.data.tokens import Tokens
 from tdcl.errors import UserError
 from tdcl.inference.balancing import balanced
 from tdcl.resolve import resolve
@@ -44,7 +46,7 @@ def test_the_teacher_is_the_run_without_the_pool_and_its_cost_counts(taught, tra
     teacher, results = taught.baseline, taught.outcome
     assert same_weights(teacher, trained) and not same_weights(taught, trained)
     assert results.baseline.tests["test"].metrics == trained.outcome.tests["test"].metrics
-    assert results.self_training.steps == trained.outcome.total_steps + 2 * 4 and results.best_step == 4
+    assert results.self_training.steps == trained.outcome.total_steps + 2 * 5 and results.best_step == 5
     assert results.seconds.teacher > tdcl.Run(taught.path / "round-1").seconds.total > teacher.seconds.total
     assert results.dev.examples == 124 and len(taught.guesses["guessed_label"]) == 48
     assert not (taught.path / "round-1/best").exists()
@@ -71,28 +73,36 @@ def test_an_edited_pool_or_teacher_is_noticed(taught, trained, options, interrup
 def test_a_scheduler_orders_a_round_by_its_guesses(trained, options, tmp_path):
     changes = {"scheduler": "compvar", "teacher": str(trained.path), "rounds": 1, "log_interval": 1}
     run = tdcl.train(**options | changes, save_dir=tmp_path)
-    assert [line["pool_size"] for line in run.log("train")] == [16, 46, 64, 64]
+    assert [line["pool_size"] for line in run.log("train")] == [16, 42, 59, 72, 72]
     scores = tdcl.read_scores(tmp_path / "scores-1.parquet")
-    assert len(scores.ids) == 64 and scores["variability"].min() > 0
+    assert len(scores.ids) == 72 and scores["variability"].min() > 0
 
 
-def test_each_round_has_new_rows_of_a_large_group_and_a_quarter_of_real_labels(options):
+def test_each_round_has_new_rows_of_a_large_group_and_a_third_of_real_labels(options):
     job, splits = resolve(options | {"unlabelled": [{"text": foreign(0, 900)}, {"text": foreign(1, 150, "vwy019")}]})
     guessing = [stage for stage in stages_of(job, splits) if stage.name.startswith("pool-")]
     first, second = (set(stage.rows.ids) for stage in guessing)
     assert first | second == set(splits.unlabelled.ids) and len(first & second) == 150
     rows = guessing[0].splits_from(SoftLabels.certain(np.zeros(len(first), int), 3)).train
-    assert np.mean(rows.guessed) == pytest.approx(0.75, abs=0.002)
+    assert np.mean(rows.guessed) == pytest.approx(2 / 3, abs=0.002)
     assert set(rows.without_guesses.texts) == set(splits.train.texts)
 
 
-def test_balancing_spreads_a_pile_within_its_group_and_up_to_its_cap():
+def test_balancing_spreads_a_pile_within_its_group_and_only_as_far_as_the_model_doubts():
     leaning = np.linspace(0.4, 0.8, 200)
     first = np.concatenate([leaning, 1 - leaning, np.full(200, 0.99)])
     guesses = SoftLabels.of(np.column_stack([first, 1 - first]))
     piled, opposite, sure = np.split(balanced(guesses, np.split(np.arange(600), 3), np.full(2, 0.5)).dense()[:, 0], 3)
     assert [piled.mean(), opposite.mean()] == pytest.approx([0.5, 0.5], abs=1e-4) and (np.diff(piled) > 0).all()
-    assert sure == pytest.approx(99**2 / (99**2 + np.exp(4)), abs=1e-4)
+    assert sure == pytest.approx(99**2 / (99**2 + np.exp(2 * 4 * 0.01)), abs=1e-6)
+
+
+def test_thinning_leaves_out_its_share_of_the_ordinary_tokens():
+    thinned = Tokens.of([[0, *range(10, 110), 2]] * 50 + [[7]] * 9).thinned(0.15, [0], seed=1)
+    *texts, last = np.split(thinned.ids, thinned.offsets[1:-1])
+    assert all(ids[0] == 0 and ids[-1] == 2 and (np.diff(ids[:-1]) > 0).all() for ids in texts[:50])
+    assert np.mean([len(ids) - 2 for ids in texts[:50]]) == pytest.approx(85, abs=2)
+    assert [ids.tolist() for ids in (*texts[50:], last)] == [[7]] * 9
 
 
 def test_dev_judges_a_pool_in_its_own_language(trained, options, tmp_path):
@@ -111,6 +121,16 @@ def test_auto_takes_only_other_languages(uneven):
     own, other = {"text": tickets(8)["text"]}, {"text": foreign(0, 120)}
     assert stages(unlabelled=[own])[-1].describe().hash == stages()[-1].describe().hash
     assert sorted(stages(unlabelled=[own, other])[-1].splits.unlabelled.texts) == sorted(set(other["text"]))
+
+
+def test_the_rounds_keep_what_auto_chose_and_the_teacher_can_read_its_blank_labels(uneven, cli):
+    rows = tickets(0)
+    write_table(Path("few.csv"), {"text": [*rows["text"], *foreign(0, 30)], "label": [*rows["label"], *[""] * 30]})
+    flags = {name: uneven[name] for name in ("model", "precision", "device")}
+    run = tdcl.train("few.csv", unlabelled=True, scheduler="auto", rounds=1, epochs=1, save_dir="run", **flags)
+    chosen = run.baseline.config["recipe"]
+    assert run.config["recipe"] == {"lr": chosen["lr"], "class_weights": "balanced", "best_metric": "macro-f1"}
+    assert run.record.best_metric.name == "macro-f1" and "dev" in cli("evaluate", "run/teacher", split="dev").out
 
 
 def test_real_languages_are_told_from_other_subjects(datasets_dir):

@@ -154,7 +154,7 @@ def test_one_run_stands_beside_its_teacher_and_has_that_ones_dynamics(cli, study
 
 def test_the_summary_says_when_nothing_came_of_the_pool(cli, uneven, trained):
     options = uneven | {"unlabelled": [{"text": tickets(8)["text"]}], "epochs": 1}
-    assert "auto left the pool unused" in run_summary(tdcl.train(**options, scheduler="auto", save_dir="auto"))
+    assert "nothing from the pool" in run_summary(tdcl.train(**options, scheduler="auto", save_dir="auto"))
     teacher = shutil.copytree(trained.path, Path("teacher"))
     summary = run_summary(tdcl.train(**options | {"lr": 100.0}, rounds=1, teacher=teacher, save_dir="run"))
     assert "dev kept none, so the model is its teacher's" in summary and "head start" not in summary

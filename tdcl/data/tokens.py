@@ -1,7 +1,7 @@
 """A split's tokens, stored flat."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +41,13 @@ class Tokens:
     def example_offsets(self) -> Rows:
         """Example e has the tokens `ids[example_offsets[e]:example_offsets[e + 1]]`."""
         return self.offsets[self.first_sequence]
+
+    def thinned(self, share: float, spared: Sequence[int], seed: int) -> "Tokens":
+        """With this share of the tokens left out at random, but for those with a `spared` id and each last one."""
+        kept = (np.random.default_rng(seed).random(len(self.ids)) >= share) | np.isin(self.ids, spared)
+        kept[self.offsets[1:] - 1] = True
+        type_ids = None if self.type_ids is None else self.type_ids[kept]
+        return replace(self, ids=self.ids[kept], type_ids=type_ids, offsets=offsets_of(kept)[self.offsets])
 
     def sequences_of(self, rows: Rows) -> Rows:
         """The examples' sequences, end to end."""

@@ -51,7 +51,7 @@ def arm_name(config: RunConfig) -> str:
 
 
 def choice_line(config: RunConfig) -> str:
-    return f"{config.identity.get('recipe')} chose: {shlex.join(as_flags(config.choice or {}))}"
+    return f"{config.identity.get('recipe', AUTO)} chose: {shlex.join(as_flags(config.choice or {}))}"
 
 
 def copy_lines(run: Run, names: Collection[str]) -> Iterator[str]:

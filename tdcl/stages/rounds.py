@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tdcl.data.examples import Examples, Splits
 from tdcl.data.languages import rows_by_group
 from tdcl.data.soft_labels import SoftLabels
 from tdcl.difficulty.scores import Scores
+from tdcl.frozen.vectors import Vectors
 from tdcl.inference.balancing import balanced
 from tdcl.job import Job
 from tdcl.messages import log
@@ -18,20 +20,27 @@ from tdcl.objectives.guessed import concatenated, joined, with_guesses
 from tdcl.runs.folder import Run
 from tdcl.runs.guesses import guessing_seconds
 from tdcl.runs.records import Results, Role, SelfTraining
+from tdcl.sampling import derive_seed
 from tdcl.schedulers.base import reacts
+from tdcl.schedulers.choose_order import Choice
+from tdcl.schedulers.plan import Plan
+from tdcl.stages.choose import Choose
 from tdcl.stages.context import Context
 from tdcl.stages.guess import Guess
 from tdcl.stages.planning import plan_job
 from tdcl.stages.teaching import Teaching
 from tdcl.storage import remove
+from tdcl.training.lesson import Leg, Lesson, Start
 
 if TYPE_CHECKING:
     from tdcl.inference.predictor import Predictor
 
 TEACHER = "teacher"
 
-_GUESSES_PER_LABEL = 3
+_GUESSES_PER_LABEL = 2
+_SHARE_LEFT_OUT = 0.15  # of the tokens, so that the student must learn more of a text than the guess rested on
 _WARMUP = 0.1
+_INHERITED = ("lr", "class_weights", "best_metric")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,24 +92,28 @@ class Round(Teaching):
 
     def make(self, context: Context, folder: Path, inputs: Mapping[str, Any]) -> None:
         teacher, start, rows = inputs[TEACHER], inputs[self.start], self.input_of(Splits, inputs).train
-        is_last, earlier = self.number == self.job.guessing.rounds, start.outcome
+        job, earlier = self._job(self._inheriting(context, folder, teacher), start, len(rows)), start.outcome
         before = earlier.self_training or SelfTraining(steps=earlier.total_steps)
-        job = self._job(teacher, start, len(rows))
         stage = replace(self, job=job, splits=replace(self.splits, train=rows), before=before)
-        planned = plan_job(job, stage.splits, self.input_of(Scores, inputs))
-        num_guessed = int(np.sum(rows.guessed))
-        log.info(
-            f"{self.name}: {num_guessed:,} guessed labels beside {len(rows) - num_guessed:,} real ones. "
-            + planned.description
-        )
+        planned, num_guessed = plan_job(job, stage.splits, self.input_of(Scores, inputs)), int(np.sum(rows.guessed))
+        about = f"{num_guessed:,} guessed labels beside {len(rows) - num_guessed:,} real ones"
+        log.info("%s: %s. %s", self.name, about, planned.description)
         for warning in planned.warnings():
             log.warning(warning)
-        lesson = stage.lesson(context, planned.plan, {})
-        lesson = replace(lesson, start=replace(lesson.start, may_be_kept=self.dev_judges))
+        is_last, lesson = self.number == self.job.guessing.rounds, stage.lesson(context, planned.plan, {})
         seconds = earlier.seconds.total + planned.teacher_seconds + guessing_seconds(folder)
         stage.teach(context, folder, lesson, seconds, teacher.outcome if is_last else None)
         if is_last and not job.training.lora_rank:  # whose adapter fits only the round before it
-            context.on_main(lambda: [remove(model) for model in list(folder.glob("round-*/best"))])
+            context.on_main(lambda: _remove_earlier_models(folder))
+
+    def lesson(self, context: Context, plan: Plan, inputs: Mapping[str, Any], vectors: Vectors | None = None) -> Lesson:
+        options, pretrained = self.job.training, context.pretrained(self.job)
+        data = pretrained.encode(self.splits.train)
+        if data.examples.pairs is None:  # a pair's label may turn on one word
+            special, seed = pretrained.tokenizer.all_special_ids, derive_seed(options.seed, "thinning", self.number)
+            data = replace(data, tokens=data.tokens.thinned(_SHARE_LEFT_OUT, special, seed))
+        weights = self._class_weights(data.examples) if options.class_weights == "balanced" else None
+        return Lesson(Start(options.model, may_be_kept=self.dev_judges), [Leg(data, plan, options, weights)])
 
     def with_findings(self, results: Results, context: Context, folder: Path, predictor: "Predictor") -> Results:
         assert self.before is not None
@@ -112,12 +125,26 @@ class Round(Teaching):
         )
         return replace(results, self_training=now)
 
-    def _job(self, teacher: Run, start: Run, size: int) -> Job:
-        job, training = self.ordered, self.ordered.training
+    def _class_weights(self, rows: Examples) -> NDArray[np.float32]:
+        """Only the real labels get any. The guesses lean to the rare classes already, as their teacher does."""
+        sizes = np.bincount(self.labelled.labels, minlength=rows.num_outputs)
+        even = len(self.labelled) / np.count_nonzero(sizes) / np.maximum(1, sizes)
+        return np.where(rows.guessed, 1, even[rows.labels]).astype(np.float32)
+
+    def _inheriting(self, context: Context, folder: Path, teacher: Run) -> Job:
+        """With the settings that were chosen for the teacher, where no flag says otherwise."""
+        chosen, given = teacher.record.choice or {}, self.job.given
+        options = {name: chosen[name] for name in _INHERITED if name in chosen and given.get(name) is None}
+        if options:
+            choice = Choice(options, ["The rounds keep what was chosen for their teacher."])
+            Choose("choice", self.ordered, self.splits).settled(context, folder, choice)
+        return self.ordered.replace(**options)
+
+    def _job(self, job: Job, start: Run, size: int) -> Job:
+        training = job.training
         return job.replace(
             model=str(start.path / "best"),
-            lr=training.lr if self.job.given.get("lr") else teacher.record.trained_with["lr"],
-            warmup=training.warmup if self.job.given.get("warmup") is not None else _WARMUP,
+            warmup=_WARMUP if self.job.given.get("warmup") is None else training.warmup,
             eval_interval=training.eval_interval if reacts(job.scheduler) else training.steps_per_epoch(size),
             epochs=1,
             max_steps=None,
@@ -125,3 +152,8 @@ class Round(Teaching):
             patience=None,
             head_start=False,
         )
+
+
+def _remove_earlier_models(home: Path) -> None:
+    for model in sorted(home.glob("round-*/best")):
+        remove(model)

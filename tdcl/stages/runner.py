@@ -118,7 +118,7 @@ class _FirstRun(Stage[Run]):
 
 def score_job(context: Context, job: Job, splits: Splits, columns: Sequence[str]) -> Scores:
     """Just the scores. A teacher that has to train for them does so in the job's own folder."""
-    job, splits = job.without_pool(), replace(splits, unlabelled=None)
+    job, splits = job.without_guesses(), replace(splits, unlabelled=None)
     stages = scoring_stages(job, splits, columns)
     given_scores(stages)
     check_stages(context, job, splits, stages)

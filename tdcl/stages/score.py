@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Score(Stage[Scores]):
 
     columns: tuple[str, ...] = ()
 
-    takes = (Run,)
+    takes: ClassVar[tuple[type, ...]] = (Run,)
     gives = Scores
 
     def needing(self, *needs: str) -> list[Difficulty]:

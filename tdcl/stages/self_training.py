@@ -26,7 +26,7 @@ _NOT_FOR_ROUNDS = ("difficulty_column", "drop_suspects", *(values_of(TeacherOpti
 
 
 def usable_pool(job: Job, splits: Splits) -> Examples | None:
-    """auto takes only the rows that have been seen to help. docs/results.md has the evidence."""
+    """auto takes only the rows in other languages. docs/results.md has the evidence."""
     pool = None if job.data.unlabelled is None else splits.unlabelled
     if pool is None or job.recipe.name != AUTO:
         return pool
@@ -44,14 +44,14 @@ def teacher_job(job: Job) -> Job:
     """The job without its pool. Its scheduler orders the rounds, so the teacher's order is random, or auto's."""
     if job.recipe.name != AUTO:
         job = job.in_random_order(recipe=job.recipe.name, teacher=job.teaching.teacher)
-    return job.without_pool()
+    return job.without_guesses()
 
 
 def note_unused_rows(job: Job, splits: Splits) -> None:
     if job.data.unlabelled is None or (pool := splits.unlabelled) is None:
         return
     if count := len(pool) - len(usable_pool(job, splits) or ()):
-        why = "they are in the labelled rows' language, where a model's own guesses have not been seen to help"
+        why = "they are in the labelled rows' language, where a model's own guesses seldom pay"
         if not job.goal.objective.can_offer("classes"):
             why = f"a model of {job.goal.objective.name} does not learn from its own guesses"
         log.warning(
