@@ -32,6 +32,13 @@ def spread(ratios: Sequence[float]) -> str:
     return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
+def gain_cells(scores: Sequence[Sequence[float]]) -> list[str]:
+    """From each seed's shares before and after: their means, the mean gain, and each seed's, all in points."""
+    before, after = (100 * statistics.fmean(side) for side in zip(*scores, strict=True))
+    by_seed = ", ".join(f"{100 * (new - old):+.1f}" for old, new in scores)
+    return [f"{before:.1f}", f"{after:.1f}", f"{after - before:+.1f}", by_seed]
+
+
 def remembered(path: Path, work: Callable[[], Any]) -> Any:
     """What `work` returns, kept as JSON so that a stopped benchmark carries on."""
     if not path.exists():

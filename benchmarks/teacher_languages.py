@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from measuring import remembered, show
+from measuring import gain_cells, remembered, show
 
 import tdcl
 from tdcl.resolve import resolve
@@ -48,7 +48,7 @@ def _compare(title: str, pairs: list[tuple[tdcl.Run, tdcl.Run]], arm: str) -> No
         scores = [
             [fmean(run.outcome.tests[code].metrics[metric] for code in languages) for run in pair] for pair in pairs
         ]
-        return [name, *_cells(scores)]
+        return [name, *gain_cells(scores)]
 
     others = [code for code in pairs[0][0].outcome.tests if code != "en"]
     rows = [row(code, [code]) for code in ("en", *others)]
@@ -57,13 +57,6 @@ def _compare(title: str, pairs: list[tuple[tdcl.Run, tdcl.Run]], arm: str) -> No
         ["seconds", *(f"{fmean(run.seconds.total for run in side):.0f}" for side in zip(*pairs, strict=True)), "", ""]
     )
     show([title, "auto", arm, "gain", "by seed"], rows)
-
-
-def _cells(scores: list[list[float]]) -> list[str]:
-    """From each seed's score before and after."""
-    before, after = 100 * np.array(scores).T
-    by_seed = ", ".join(f"{gain:+.1f}" for gain in after - before)
-    return [f"{before.mean():.1f}", f"{after.mean():.1f}", f"{(after - before).mean():+.1f}", by_seed]
 
 
 def run(data: Path, folder: Path, seeds: list[int]) -> None:
@@ -90,7 +83,7 @@ def run_on_other_pools(data: Path, folder: Path, seeds: list[int]) -> None:
             remembered(folder / f"{kind}-{seed}.json", partial(_with_other_pool, data, folder, kind, seed))
             for seed in seeds
         ]
-        rows += [[kind, name, *_cells([of_seed[name] for of_seed in figures])] for name in figures[0]]
+        rows += [[kind, name, *gain_cells([of_seed[name] for of_seed in figures])] for name in figures[0]]
     show(["pool", "accuracy", "auto", "with the pool", "gain", "by seed"], rows)
 
 

@@ -114,13 +114,19 @@ def test_dev_judges_a_pool_in_its_own_language(trained, options, tmp_path):
     assert run.predictions("test")["prediction"] == trained.predictions("test")["prediction"]
 
 
-def test_auto_takes_only_other_languages(uneven):
+def test_auto_takes_other_languages_first_and_its_own_only_where_dev_can_judge(uneven):
     def stages(**changes):
         return stages_of(*resolve(uneven | {"scheduler": "auto"} | changes))
 
     own, other = {"text": tickets(8)["text"]}, {"text": foreign(0, 120)}
     assert stages(unlabelled=[own])[-1].describe().hash == stages()[-1].describe().hash
     assert sorted(stages(unlabelled=[own, other])[-1].splits.unlabelled.texts) == sorted(set(other["text"]))
+    many, large_dev = {"text": [f"{text} {row}" for row in range(40) for text in own["text"]]}, tickets(1, (150, 99, 9))
+    assert stages(unlabelled=[many])[-1].splits.unlabelled is None
+    assert stages(unlabelled=[own], dev_file=large_dev)[-1].splits.unlabelled is None
+    last = stages(unlabelled=[many], dev_file=large_dev)[-1]
+    assert len(last.splits.unlabelled) == 3000 and last.dev_judges
+    assert len(stages(unlabelled=[many], dev_file=large_dev, max_unlabelled=3500)[-1].splits.unlabelled) == 3500
 
 
 def test_the_rounds_keep_what_auto_chose_and_the_teacher_can_read_its_blank_labels(uneven, cli):

@@ -30,7 +30,7 @@ def dev_chose(results: Results) -> bool:
 def pool_notes(run: Run) -> Iterator[str]:
     config, results = run.record, run.outcome
     if config.options.get("unlabelled") is not None and UNLABELLED not in config.data:
-        yield "It learnt nothing from the pool. auto uses one only for classes, and only in another language."
+        yield "It learnt nothing from the pool."
     if (learnt := results.self_training) is None:
         return
     before = (results.baseline and results.baseline.self_training) or SelfTraining(steps=0)

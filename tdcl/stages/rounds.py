@@ -20,7 +20,6 @@ from tdcl.objectives.guessed import concatenated, joined, with_guesses
 from tdcl.runs.folder import Run
 from tdcl.runs.guesses import guessing_seconds
 from tdcl.runs.records import Results, Role, SelfTraining
-from tdcl.sampling import derive_seed
 from tdcl.schedulers.base import reacts
 from tdcl.schedulers.choose_order import Choice
 from tdcl.schedulers.plan import Plan
@@ -38,7 +37,6 @@ if TYPE_CHECKING:
 TEACHER = "teacher"
 
 _GUESSES_PER_LABEL = 2
-_SHARE_LEFT_OUT = 0.15  # of the tokens, so that the student must learn more of a text than the guess rested on
 _WARMUP = 0.1
 _INHERITED = ("lr", "class_weights", "best_metric")
 
@@ -107,13 +105,10 @@ class Round(Teaching):
             context.on_main(lambda: _remove_earlier_models(folder))
 
     def lesson(self, context: Context, plan: Plan, inputs: Mapping[str, Any], vectors: Vectors | None = None) -> Lesson:
-        options, pretrained = self.job.training, context.pretrained(self.job)
-        data = pretrained.encode(self.splits.train)
-        if data.examples.pairs is None:  # a pair's label may turn on one word
-            special, seed = pretrained.tokenizer.all_special_ids, derive_seed(options.seed, "thinning", self.number)
-            data = replace(data, tokens=data.tokens.thinned(_SHARE_LEFT_OUT, special, seed))
-        weights = self._class_weights(data.examples) if options.class_weights == "balanced" else None
-        return Lesson(Start(options.model, may_be_kept=self.dev_judges), [Leg(data, plan, options, weights)])
+        options, rows = self.job.training, self.splits.train
+        weights = self._class_weights(rows) if options.class_weights == "balanced" else None
+        data, thinning = context.pretrained(self.job).encode(rows), self.thinning(context, self.number)
+        return Lesson(Start(options.model, may_be_kept=self.dev_judges), [Leg(data, plan, options, weights, thinning)])
 
     def with_findings(self, results: Results, context: Context, folder: Path, predictor: "Predictor") -> Results:
         assert self.before is not None

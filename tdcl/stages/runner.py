@@ -20,6 +20,7 @@ from tdcl.runs.folder import Run, teacher_of
 from tdcl.schedulers.make_plan import check_order
 from tdcl.stages.base import Stage
 from tdcl.stages.choose import Choose
+from tdcl.stages.choose_pool import has_rounds, note_unused_rows, usable_pool
 from tdcl.stages.context import Context
 from tdcl.stages.identity import run_folder
 from tdcl.stages.plan_checks import note_fallbacks
@@ -28,14 +29,7 @@ from tdcl.stages.relabel import review_stages
 from tdcl.stages.rounds import TEACHER, Round
 from tdcl.stages.run_stage import RunStage
 from tdcl.stages.score import Score, scoring_stages
-from tdcl.stages.self_training import (
-    check_can_start_from,
-    has_rounds,
-    note_unused_rows,
-    round_stages,
-    teacher_job,
-    usable_pool,
-)
+from tdcl.stages.self_training import check_can_start_from, round_stages, teacher_job
 from tdcl.stages.student import Student
 from tdcl.stages.teaching import Teaching
 from tdcl.storage import remove

@@ -9,35 +9,19 @@ import numpy as np
 from tdcl.config.components import AUTO
 from tdcl.config.fields import flag, values_of
 from tdcl.config.options import DEFAULT_RECIPE, TeacherOptions
-from tdcl.data.examples import Examples, Splits
-from tdcl.data.languages import are_foreign, rows_by_group
+from tdcl.data.examples import Splits
+from tdcl.data.languages import are_foreign
 from tdcl.errors import UserError
 from tdcl.inference.locating import model_at
 from tdcl.job import Job
-from tdcl.messages import log
 from tdcl.runs.folder import Run
 from tdcl.stages.base import Stage
+from tdcl.stages.choose_pool import part_for_round
 from tdcl.stages.guess_scores import GuessScore
 from tdcl.stages.identity import describe_data
 from tdcl.stages.rounds import TEACHER, BalancedGuess, Round
 
-_FEWEST_ROWS_A_ROUND = 400  # of one group, for its guesses to be balanced well
 _NOT_FOR_ROUNDS = ("difficulty_column", "drop_suspects", *(values_of(TeacherOptions()).keys() - {"teacher"}))
-
-
-def usable_pool(job: Job, splits: Splits) -> Examples | None:
-    """auto takes only the rows in other languages. docs/results.md has the evidence."""
-    pool = None if job.data.unlabelled is None else splits.unlabelled
-    if pool is None or job.recipe.name != AUTO:
-        return pool
-    if not job.goal.objective.can_offer("classes"):
-        return None
-    is_foreign = are_foreign(pool, splits.train)
-    return pool if is_foreign.all() else pool.take(np.flatnonzero(is_foreign)) if is_foreign.any() else None
-
-
-def has_rounds(job: Job, splits: Splits) -> bool:
-    return usable_pool(job, splits) is not None and not job.guessing.distil_from
 
 
 def teacher_job(job: Job) -> Job:
@@ -45,19 +29,6 @@ def teacher_job(job: Job) -> Job:
     if job.recipe.name != AUTO:
         job = job.in_random_order(recipe=job.recipe.name, teacher=job.teaching.teacher)
     return job.without_guesses()
-
-
-def note_unused_rows(job: Job, splits: Splits) -> None:
-    if job.data.unlabelled is None or (pool := splits.unlabelled) is None:
-        return
-    if count := len(pool) - len(usable_pool(job, splits) or ()):
-        why = "they are in the labelled rows' language, where a model's own guesses seldom pay"
-        if not job.goal.objective.can_offer("classes"):
-            why = f"a model of {job.goal.objective.name} does not learn from its own guesses"
-        log.warning(
-            f"auto leaves out {count:,} of the {len(pool):,} unlabelled rows, since {why}. They can still serve "
-            "tdcl-review --unlabelled, and --distil-from."
-        )
 
 
 def check_can_start_from(teacher: Run, splits: Splits) -> None:
@@ -84,7 +55,7 @@ def round_stages(job: Job, splits: Splits) -> list[Stage[Any]]:
     stages: list[Stage[Any]] = []
     start = TEACHER
     for number in range(1, count + 1):
-        part = replace(untested, unlabelled=_part_of(pool, number, count, job.data.data_seed))
+        part = replace(untested, unlabelled=part_for_round(pool, number, count, job.data.data_seed))
         own: list[Stage[Any]] = [BalancedGuess(f"pool-{number}", ordered, part, (start,), number=number)]
         if columns := tuple(ordered.score_columns):
             own.append(GuessScore(f"scores-{number}", ordered, part, (start, own[0].name), columns))
@@ -93,15 +64,6 @@ def round_stages(job: Job, splits: Splits) -> list[Stage[Any]]:
         stages += [*own, new_round(f"round-{number}", job, data, inputs, number=number, start=start)]
         start = stages[-1].name
     return stages
-
-
-def _part_of(pool: Examples, number: int, count: int, seed: int) -> Examples:
-    """Other rows in each round, as far as a group has enough. A student only repeats the guesses that it has learnt."""
-    places, chosen = np.argsort(pool.lottery(seed, "rounds")), []
-    for rows in rows_by_group(pool):
-        num_parts = min(count, max(1, len(rows) // _FEWEST_ROWS_A_ROUND))
-        chosen.append(rows[np.argsort(places[rows])][(number - 1) % num_parts :: num_parts])
-    return pool.take(np.sort(np.concatenate(chosen)))
 
 
 def _check(job: Job) -> None:

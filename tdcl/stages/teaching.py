@@ -16,11 +16,12 @@ from tdcl.metrics.groups import WORST_GROUP, check_can_choose_by_group
 from tdcl.runs.folder import Run
 from tdcl.runs.log import RunLog, check_reporter
 from tdcl.runs.records import Results, Role, Seconds
+from tdcl.sampling import derive_seed
 from tdcl.schedulers.plan import Plan
 from tdcl.stages.context import Context
 from tdcl.stages.run_stage import RunStage
 from tdcl.storage import write_json
-from tdcl.training.lesson import Leg, Lesson, Start
+from tdcl.training.lesson import Leg, Lesson, Start, Thinning
 
 if TYPE_CHECKING:
     from tdcl.inference.predictor import Predictor
@@ -58,8 +59,17 @@ class Teaching(RunStage):
         if options.class_weights == "balanced":
             supervision.append(Supervision.balancing(train))
         leg = Leg(context.pretrained(self.job).encode(train), plan, options, loss_weights(supervision, train))
+        leg = replace(leg, thinning=self.thinning(context))
         start = self.input_of(Start, inputs) or Start(options.model, vectors)
         return Lesson(start, [leg], records_dynamics=self.role == Role.TEACHER)
+
+    def thinning(self, context: Context, number: int = 0) -> Thinning | None:
+        """Only beside guessed classes of single texts. Other labels may turn on one word."""
+        train = self.splits.train
+        if train.guessed is None or not train.has_classes or train.pairs is not None:
+            return None
+        special = context.pretrained(self.job).tokenizer.all_special_ids
+        return Thinning(special, derive_seed(self.job.training.seed, "round", number))
 
     def teach(
         self,

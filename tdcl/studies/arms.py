@@ -19,10 +19,11 @@ from tdcl.runs.create import differences
 from tdcl.runs.records import Role, RunConfig, Signature, SplitRecord
 from tdcl.runs.study import BASELINE, REORDERING, Rivals, Study, arm_signature, has_outside_scores
 from tdcl.schedulers.make_plan import check_order, follows_ranking
+from tdcl.stages.choose_pool import has_rounds, note_unused_rows, usable_pool
 from tdcl.stages.choose_settings import MAIN_SETTINGS
 from tdcl.stages.identity import describe_data, describe_run
 from tdcl.stages.runner import given_scores, stages_of
-from tdcl.stages.self_training import has_rounds, note_unused_rows, teacher_job, usable_pool
+from tdcl.stages.self_training import teacher_job
 from tdcl.stages.teacher import Teacher, main_teacher
 from tdcl.studies.guessing_arms import Arms, Options, counterpart_of, learns_guesses, pool_of
 

@@ -1,7 +1,7 @@
 """What a model is taught: where it starts, the legs that it goes through, and which of its weights are kept."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tdcl.config.options import TrainingOptions
 from tdcl.data.tokens import Encoded
 from tdcl.frozen.vectors import Vectors
+from tdcl.sampling import derive_seed
 from tdcl.schedulers.plan import Plan
 from tdcl.training.keepers import Best, Keeper
 
@@ -22,6 +23,15 @@ class Start:
     may_be_kept: bool = False  # if training does not beat it on dev, as a head start always may
 
 
+@dataclass(frozen=True)
+class Thinning:
+    """Leaves out other tokens in each epoch, so that a student learns more of a text than a guess rested on."""
+
+    spared: Sequence[int]
+    seed: int
+    share: float = 0.15
+
+
 @dataclass(frozen=True, eq=False)
 class Leg:
     """Some rows and their plan. `options` has the budget and the rate's schedule, which each leg begins anew."""
@@ -30,6 +40,14 @@ class Leg:
     plan: Plan
     options: TrainingOptions
     weights: NDArray[np.float32] | None = None  # each example's factor on its loss
+    thinning: Thinning | None = None
+
+    def data_at(self, step: int) -> Encoded:
+        """For the epoch that has this step of the leg."""
+        if self.thinning is None:
+            return self.data
+        seed = derive_seed(self.thinning.seed, "thinning", step // self.steps_per_epoch)
+        return replace(self.data, tokens=self.data.tokens.thinned(self.thinning.share, self.thinning.spared, seed))
 
     @property
     def steps(self) -> int:

@@ -138,11 +138,13 @@ class Trainer:
         number, self._first_step = self._lesson.leg_at(step)
         self._leg: Leg = self._lesson.legs[number]
         self._follower = self._followers[number]
-        self._updater.follow(self._leg.data, self._leg.options, self._leg.weights, self._first_step)
+        data = self._leg.data_at(step - self._first_step)
+        self._updater.follow(data, self._leg.options, self._leg.weights, self._first_step)
 
     def _advance(self, requests: interrupts.Requests) -> None:
         state, began = self.state, time.perf_counter()
-        if state.step == self._first_step + self._leg.steps:
+        taken = state.step - self._first_step
+        if taken == self._leg.steps or taken % self._leg.steps_per_epoch == 0:
             self._enter_leg(state.step)
         self._waiting.append(self._updater.update(state.step, *self._follower.take(state.step - self._first_step)))
         step = state.step = state.step + 1
