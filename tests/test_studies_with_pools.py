@@ -22,7 +22,7 @@ from tdcl.studies.controls import design_study
 from tdcl.tables.export import write_table
 from tdcl_cli.study import main
 
-POOLED, CONTROL = "auto --unlabelled", "auto --max-steps 18"
+POOLED, CONTROL = "auto --unlabelled", "auto --max-steps 20"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -55,7 +55,7 @@ def test_a_pool_is_judged_against_its_arm_without_it_and_a_control_as_long(study
     arms, (run, teacher, control) = arms_in(study.path), (study.run(arm, 1) for arm in (POOLED, "auto", CONTROL))
     assert set(arms) == {"random", "random --recipe tuned", "auto", POOLED, CONTROL}
     assert (arms[POOLED]["baseline"], arms[POOLED]["control"]["baseline"]) == ("auto", CONTROL)
-    assert arms[POOLED]["total_steps"] == control.outcome.total_steps == teacher.outcome.total_steps + 10
+    assert arms[POOLED]["total_steps"] == control.outcome.total_steps == teacher.outcome.total_steps + 12
     assert control.record.choice == teacher.record.choice and control.record.data == teacher.record.data
     assert run.baseline.path.samefile(teacher.path) and run.seconds.teacher > teacher.seconds.total
     assert arms[POOLED].keys().isdisjoint({"race", "time_ratio", "best_step"})
@@ -144,7 +144,7 @@ def test_a_pool_helped_only_if_it_beat_both(without, control, conclusion):
 def test_one_run_stands_beside_its_teacher_and_has_that_ones_dynamics(cli, study):
     run = study.run(POOLED, 1)
     summary = run_summary(run)
-    assert re.search(r"without the pool +with the pool", summary) and re.search(r"steps in all +8 +18", summary)
+    assert re.search(r"without the pool +with the pool", summary) and re.search(r"steps in all +8 +20", summary)
     assert "dev did not choose" in summary and not re.search("best step|random order|head start", summary)
     cli("report", run.path, "-o", "page")
     page = Path("page/report.html").read_text()

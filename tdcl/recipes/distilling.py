@@ -15,7 +15,7 @@ from tdcl.stages.distil import ChooseToDistil, DistilledStudent, TeachersGuess
 class Distil(Recipe):
     """Another model labels the rows, and a student learns its probabilities. --distil-from chooses this."""
 
-    chooses = ("lr", "warmup", "epochs", "eval_interval")
+    chooses = ("head_start", "lr", "warmup", "epochs", "eval_interval")
 
     def stages(self, job: Job, splits: Splits) -> list[Stage[Any]]:
         _check(job)

@@ -63,15 +63,17 @@ def choose_settings(job: Job, examples: Examples, scores: Scores) -> Choice:
     return _where_open(suggestions, job, steps_per_epoch)
 
 
-def choose_for_distilling(job: Job, num_rows: int) -> Choice:
-    """No head start, since its pooling layer would slow the student for good."""
+def choose_for_distilling(job: Job, num_rows: int, *, has_classes: bool) -> Choice:
+    """A head start's pooling layer slows a small student by a tenth, and gains it a point or two."""
     from tdcl.models.loading import load_config
 
     model, steps_per_epoch = load_config(job.training.model), job.training.steps_per_epoch(num_rows)
     rate = _rate(model, is_hard=True, has_adapters=bool(job.training.lora_rank))
     epochs = min(_MOST_EPOCHS, max(_EPOCHS, math.ceil(_STEPS_TO_DISTIL / steps_per_epoch)))
     length = Choice({"epochs": epochs}, [f"{epochs * steps_per_epoch:,} steps bring the student close to its teacher."])
+    start = Choice({"head_start": True}, ["The head starts from a linear classifier on the frozen model."])
     suggestions = [
+        start if has_classes and not has_head(model, job.goal.objective.head) else Choice({}),
         replace(rate, reasons=["The student has much to learn, so the rate is high for a model of this size."]),
         Choice({}) if _BUDGETS & job.stated else length,
     ]

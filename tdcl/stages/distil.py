@@ -74,7 +74,8 @@ class TeachersGuess(Guess):
 class ChooseToDistil(Choose):
     def run(self, context: Context, folder: Path | None, inputs: Mapping[str, Any]) -> Job:
         num_rows = len(self.splits.train) + len(self.splits.unlabelled or ())
-        return self.settled(context, folder, choose_for_distilling(self.job, num_rows))
+        choice = choose_for_distilling(self.job, num_rows, has_classes=self.splits.train.has_classes)
+        return self.settled(context, folder, choice)
 
 
 class DistilledStudent(Student):

@@ -258,11 +258,12 @@ def _started_from(job: Job, others: Collection[Job]) -> Job:
     """Points an arm's rounds at the study's own run, if that is the teacher they would otherwise train."""
 
     def described(job: Job) -> tuple[Any, ...]:
-        return job.identity, job.stated.intersection(job.recipe.chooses), job.data.unlabelled
+        return job.identity, job.stated.intersection(job.recipe.chooses)
 
     if job.guessing.distil_from or job.teaching != TeacherOptions():  # those flags cannot go with --teacher
         return job
     wanted = described(teacher_job(job))
+    others = [other for other in others if not learns_guesses(other.options)]
     free = (other for other in others if not (other.score_columns and other.teaching != job.teaching))
     return next((job.replace(teacher=it.runtime.save_dir) for it in free if described(it) == wanted), job)
 
