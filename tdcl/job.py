@@ -101,7 +101,8 @@ class Job:
         difficulties = [part for part in self._parts if isinstance(part, Difficulty) and part.needs_groups]
         asking = asks_for_groups(self.scheduler, self.curriculum)
         asking = asking or next((f"--difficulty {part.name}" for part in difficulties), None)
-        if asking and train.groups is None:
+        orders_a_pool = self.data.unlabelled is not None and self.recipe.name != AUTO  # whose rows all have groups
+        if asking and train.groups is None and not orders_a_pool:
             can_name = "group_column" in self._entries
             remedy = "Name their column with --group-column" if can_name else "Use --train-file and --group-column"
             raise UserError(f"{asking} needs groups, and the training rows have none. {remedy}.")

@@ -44,6 +44,12 @@ def tickets(seed, sizes=(70, 50, 4)):
     return {"text": texts, "label": labels}
 
 
+def foreign(seed, size, letters="qxzjk"):
+    """Texts in no known language."""
+    rng = np.random.default_rng(seed)
+    return [" ".join("".join(rng.choice(list(letters), 3)) for _ in range(2)) for _ in range(size)]
+
+
 def classifier(name, label_names=()):
     """With a new head for these classes, or for multiple choice if there are none."""
     examples = Examples(texts=["a"], label_names=label_names)

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 import torch
-from helpers import ROOT, free_port, load, loopback_env, timeless_log, torchrun, weights
+from helpers import ROOT, foreign, free_port, load, loopback_env, timeless_log, torchrun, weights
 from numpy.testing import assert_allclose
 from victim import finish, start
 
@@ -53,6 +53,13 @@ def test_torchrun_with_a_plugin_matches_one_process(options, tmp_path):
     run = options | {"scheduler": "staircase", "stages": 3, "user_dir": ROOT / "examples/plugin", "update_freq": 2}
     result = torchrun("-m", "tdcl_cli.train", save_dir=tmp_path / "two", **run)
     assert result.stdout.count("student (staircase") == 1 and "cpu x 2, fp32, fast path" in result.stderr
+    assert_close_runs(tdcl.Run(tmp_path / "two"), tdcl.train(save_dir=tmp_path / "one", **run))
+
+
+def test_ordered_rounds_on_a_pool_match_too(options, tmp_path):
+    write_table(tmp_path / "pool.csv", {"text": foreign(0, 40)})
+    run = options | {"unlabelled": [tmp_path / "pool.csv"], "scheduler": "comp", "rounds": 2, "epochs": 1}
+    assert list(map(finish, start_two(run | {"save_dir": tmp_path / "two"}, tmp_path))) == [0, 0]
     assert_close_runs(tdcl.Run(tmp_path / "two"), tdcl.train(save_dir=tmp_path / "one", **run))
 
 

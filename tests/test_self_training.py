@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import tickets, weights
+from helpers import foreign, tickets, weights
 
 import tdcl
 from tdcl import Examples
@@ -16,13 +16,9 @@ from tdcl.data.tokens import Tokens
 from tdcl.errors import UserError
 from tdcl.inference.balancing import balanced
 from tdcl.resolve import resolve
+from tdcl.stages.rounds import Round
 from tdcl.stages.runner import stages_of
 from tdcl.tables.export import write_table
-
-
-def foreign(seed, size, letters="qxzjk"):
-    rng = np.random.default_rng(seed)
-    return [" ".join("".join(rng.choice(list(letters), 3)) for _ in range(2)) for _ in range(size)]
 
 
 def same_weights(run, other):
@@ -70,8 +66,18 @@ def test_an_edited_pool_or_teacher_is_noticed(taught, trained, options, interrup
         tdcl.train(**options)
 
 
+def test_a_killed_runs_guesses_never_serve_another(trained, options, monkeypatch, tmp_path):
+    options = options | {"teacher": str(trained.path), "save_dir": tmp_path}
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Round, "run", lambda *_: 1 / 0)
+        tdcl.train(**options)
+    with pytest.raises(UserError, match="holds a different run"):
+        tdcl.train(**options, data_seed=1)
+
+
 def test_a_scheduler_orders_a_round_by_its_guesses(trained, options, tmp_path):
     changes = {"scheduler": "compvar", "teacher": str(trained.path), "rounds": 1, "log_interval": 1}
+    changes["ranking"] = "per-group"
     run = tdcl.train(**options | changes, save_dir=tmp_path)
     assert [line["pool_size"] for line in run.log("train")] == [16, 42, 59, 72, 72]
     scores = tdcl.read_scores(tmp_path / "scores-1.parquet")
@@ -154,6 +160,7 @@ def test_real_languages_are_told_from_other_subjects(datasets_dir):
     [
         ({"scheduler": "comp", "teacher_epochs": 1}, "--teacher-epochs cannot go with --unlabelled"),
         ({"scheduler": "comp", "difficulty": "suspicion"}, "cannot rank guessed"),
+        ({"model": "another", "teacher": True}, "this run's model is another"),
         ({"unlabelled": None}, "--rounds counts"),
         ({"unlabelled": [{"text": ["你好 世界"]}]}, "cannot read"),
         ({"max_train_examples": 100, "teacher": True}, "had other training or dev rows"),

@@ -7,9 +7,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import tickets, timeless_log
+from helpers import foreign, tickets, timeless_log
 from matplotlib.figure import Figure
-from test_self_training import foreign
 
 import tdcl
 from tdcl.config.fields import as_flags

@@ -12,13 +12,14 @@ from tdcl.errors import UserError
 from tdcl.overwriting import check_apart, files_among
 from tdcl.runs.evaluations import EVALUATIONS
 from tdcl.runs.folder import CHOICE, DROPPED, Run
+from tdcl.runs.guesses import GUESSES
 from tdcl.runs.records import LEFT_OPEN, RunConfig, Signature, SplitRecord
 from tdcl.storage import remove, short_hash, write_json, writing
 from tdcl.version import __version__
 
 DefaultOf = Callable[[str], Any]  # an option's default, by name
 
-_PROGRESS = ("results.json", "checkpoint/state.safetensors", "best", "dynamics/epoch-000.npy")
+_PROGRESS = ("results.json", "checkpoint/state.safetensors", "best", "dynamics/epoch-000.npy", GUESSES)
 _TRACES = ("log.jsonl", "scores.parquet", "mistakes.parquet", CHOICE, DROPPED, "tensorboard")
 _CHANGES = {
     "row_order": "the training rows are in another order",
@@ -59,7 +60,8 @@ def holds_run(folder: Path, signature: Signature, default_of: DefaultOf) -> bool
 def create_run(folder: Path, config: RunConfig, default_of: DefaultOf) -> None:
     """Call with the lock held. Writes config.json, unless this run is already under way here."""
     if holds_run(folder, config, default_of):
-        is_taught = (folder / "scores.parquet").exists()  # until then, its teacher may still move
+        # Until it is taught, its teacher may still move.
+        is_taught = any((folder / name).exists() for name in ("scores.parquet", GUESSES))
         if is_taught or Run(folder).record.teacher == config.teacher:
             return
     for source in files_among(config.options.values()):

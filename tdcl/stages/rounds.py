@@ -127,13 +127,14 @@ class Round(Teaching):
         return np.where(rows.guessed, 1, even[rows.labels]).astype(np.float32)
 
     def _inheriting(self, context: Context, folder: Path, teacher: Run) -> Job:
-        """With the settings that were chosen for the teacher, where no flag says otherwise."""
+        """With the teacher's rate, and the settings that were chosen for it, where no flag says otherwise."""
         chosen, given = teacher.record.choice or {}, self.job.given
         options = {name: chosen[name] for name in _INHERITED if name in chosen and given.get(name) is None}
         if options:
             choice = Choice(options, ["The rounds keep what was chosen for their teacher."])
             Choose("choice", self.ordered, self.splits).settled(context, folder, choice)
-        return self.ordered.replace(**options)
+        rate = given.get("lr") or teacher.record.trained_with["lr"]
+        return self.ordered.replace(**options | {"lr": float(rate)})
 
     def _job(self, job: Job, start: Run, size: int) -> Job:
         training = job.training

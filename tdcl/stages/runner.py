@@ -98,7 +98,7 @@ class _FirstRun(Stage[Run]):
 
     def check(self, context: Context) -> None:
         if self.job.teaching.teacher:
-            check_can_start_from(Run(self.job.teaching.teacher), self.splits)
+            check_can_start_from(Run(self.job.teaching.teacher), self.job, self.splits)
         else:
             check_stages(context, self.job, self.splits, stages_of(self.job, self.splits))
 

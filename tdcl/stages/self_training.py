@@ -12,9 +12,8 @@ from tdcl.config.options import DEFAULT_RECIPE, TeacherOptions
 from tdcl.data.examples import Splits
 from tdcl.data.languages import are_foreign
 from tdcl.errors import UserError
-from tdcl.inference.locating import model_at
 from tdcl.job import Job
-from tdcl.runs.folder import Run
+from tdcl.runs.folder import Run, check_has_model
 from tdcl.stages.base import Stage
 from tdcl.stages.choose_pool import part_for_round
 from tdcl.stages.guess_scores import GuessScore
@@ -31,15 +30,20 @@ def teacher_job(job: Job) -> Job:
     return job.without_guesses()
 
 
-def check_can_start_from(teacher: Run, splits: Splits) -> None:
-    ours = describe_data(splits)
-    if teacher.record and not teacher.finished:
-        raise UserError(f"{teacher.path} has not finished. Run its command again to resume it.")
-    model_at(teacher.path)
-    if any(teacher.record.data.get(name) != split for name, split in ours.items()):
+def check_can_start_from(teacher: Run, job: Job, splits: Splits) -> None:
+    record = teacher.record
+    check_has_model(teacher)
+    if not (teacher.finished and (teacher.path / "best").is_dir()):
+        raise UserError(f"{teacher.path} has no finished model for the rounds to start from. Run its command again.")
+    if any(record.data.get(name) != split for name, split in describe_data(splits).items()):
         raise UserError(
             f"{teacher.path} had other training or dev rows. Give the same data and sampling flags as it had, or "
             f"give {teacher.path / 'best'} as --model."
+        )
+    if (model := record.options["model"]) != job.training.model:
+        raise UserError(
+            f"The rounds carry on from their teacher, but {teacher.path} trained {model}, and this run's model is "
+            f"{job.training.model}. Drop --teacher, or give --model {model} if it can read the pool."
         )
 
 
