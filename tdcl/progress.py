@@ -17,10 +17,10 @@ Show = Callable[[int, str], None]
 
 
 @contextmanager
-def showing_progress(title: str, start: int, total: int | None) -> Iterator[Show]:
+def showing_progress(title: str, start: int, total: int | None, unit: str = "row") -> Iterator[Show]:
     """Yields `show(step, status)`. With no `total`, only a long wait leaves a trace."""
     if not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
-        yield _plain_lines(title, total)
+        yield _plain_lines(title, total, unit)
         return
     columns = (
         progress.TextColumn("{task.description}", markup=False),
@@ -36,14 +36,14 @@ def showing_progress(title: str, start: int, total: int | None) -> Iterator[Show
         yield lambda step, status: bar.update(task, completed=step, status=status)
 
 
-def _plain_lines(title: str, total: int | None) -> Show:
+def _plain_lines(title: str, total: int | None, unit: str) -> Show:
     last_time = time.monotonic()
 
     def show(step: int, status: str) -> None:
         nonlocal last_time
         is_milestone = total and (step == total or step % -(-total // 5) == 0)
         if is_milestone or time.monotonic() - last_time > _SECONDS_BETWEEN_LINES:
-            count = f"step {step}/{total}" if total else f"{step:,} so far"
+            count = f"{unit} {step}/{total}" if total else f"{step:,} so far"
             log.info("%s", f"{title}: {count}  {status}".rstrip())
             last_time = time.monotonic()
 

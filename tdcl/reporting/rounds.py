@@ -24,6 +24,8 @@ def all_steps(results: Results) -> int:
 
 
 def dev_chose(results: Results) -> bool:
+    if results.distilled:
+        return results.best_step < results.total_steps
     return results.self_training is None or results.self_training.dev_judged
 
 

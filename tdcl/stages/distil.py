@@ -86,14 +86,14 @@ class DistilledStudent(Student):
             planned.plan.earliest_checkpoint = planned.job.training.last_step(len(planned.examples))
         return planned
 
-    def with_findings(self, results: Results, context: Context, folder: Path, predictor: "Predictor") -> Results:
+    def with_findings(self, results: Results, context: Context, folder: Path) -> Results:
         from tdcl.stages.side_by_side import distilled_from, side_by_side
 
         cost, seconds = distilled_from(folder).seconds + guessing_seconds(folder), results.seconds
         return replace(
             results,
             seconds=replace(seconds, teacher=seconds.teacher + cost, total=seconds.total + cost),
-            distilled=side_by_side(folder, predictor, self.splits, self.job.goal),
+            distilled=side_by_side(folder, context.predictor(self.job, folder / "best"), self.splits, self.job.goal),
         )
 
 

@@ -110,7 +110,7 @@ class Round(Teaching):
         data, thinning = context.pretrained(self.job).encode(rows), self.thinning(context, self.number)
         return Lesson(Start(options.model, may_be_kept=self.dev_judges), [Leg(data, plan, options, weights, thinning)])
 
-    def with_findings(self, results: Results, context: Context, folder: Path, predictor: "Predictor") -> Results:
+    def with_findings(self, results: Results, context: Context, folder: Path) -> Results:
         assert self.before is not None
         now = SelfTraining(
             steps=self.before.steps + results.total_steps,

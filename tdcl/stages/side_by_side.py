@@ -1,7 +1,7 @@
 """Sets a student beside the model that it is distilled from. That model's part is stored, so it is needed only once."""
 
 import math
-import time
+import timeit
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -59,7 +59,7 @@ def distilled_from(home: Path) -> DistilledFrom:
 
 
 def side_by_side(home: Path, student: Predictor, splits: Splits, goal: Goal) -> Distilled:
-    """Once the student's predictions are stored."""
+    """Once its predictions are stored. `student` is the saved model, as tdcl-predict would run it."""
     record, ours, theirs, agreement = distilled_from(home), {}, {}, {}
     for name, split in _judged(splits).items():
         if record.fingerprints.get(name) == split.fingerprint:
@@ -71,7 +71,7 @@ def side_by_side(home: Path, student: Predictor, splits: Splits, goal: Goal) -> 
                 theirs[name], ours[name] = (figure_of(goal.best_metric, side) for side in (taught, learnt))
     return Distilled(
         teacher=Side(record.model, record.parameters, record.rows_per_second, _finite(theirs)),
-        student=Side(student.name, _size(student), _speed(student, splits), _finite(ours)),
+        student=Side(Run(home).record.options["model"], _size(student), _speed(student, splits), _finite(ours)),
         agreement=_finite(agreement),
         seen=record.seen,
     )
@@ -92,11 +92,10 @@ def _size(model: Predictor) -> int:
 
 
 def _speed(model: Predictor, splits: Splits) -> float:
-    """Tokenising included. Both models get the same rows."""
+    """Tokenising included. Both models get the same rows twice, since the first pass also sets up their kernels."""
     rows = splits.unlabelled or splits.train.without_guesses
-    rows, began = rows.take(np.arange(0, len(rows), -(-len(rows) // _ROWS_TIMED))), time.perf_counter()
-    outputs_for(model, rows)
-    return len(rows) / (time.perf_counter() - began)
+    rows = rows.take(np.arange(0, len(rows), -(-len(rows) // _ROWS_TIMED)))
+    return len(rows) / min(timeit.repeat(lambda: outputs_for(model, rows), number=1, repeat=2))
 
 
 def _agreement(theirs: Predictions, ours: Predictions, *, are_numbers: bool) -> float:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from tdcl.data.examples import Examples, Splits
 from tdcl.data.supervision import Supervision, loss_weights
@@ -22,9 +22,6 @@ from tdcl.stages.context import Context
 from tdcl.stages.run_stage import RunStage
 from tdcl.storage import write_json
 from tdcl.training.lesson import Leg, Lesson, Start, Thinning
-
-if TYPE_CHECKING:
-    from tdcl.inference.predictor import Predictor
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +135,7 @@ class Teaching(RunStage):
                 baseline=baseline and baseline.on_tests(tests),
             )
             context.on_main(lambda: examiner.store(folder))
-            results = self.with_findings(results, context, folder, trained.predictor)
+            results = self.with_findings(results, context, folder)
         finally:
             site.log.close(results)
         context.on_main(lambda: write_json(folder / "results.json", results.to_json()))
@@ -148,7 +145,7 @@ class Teaching(RunStage):
         """All that the model has learnt with real labels."""
         return self.splits.train.without_guesses
 
-    def with_findings(self, results: Results, context: Context, folder: Path, predictor: "Predictor") -> Results:
+    def with_findings(self, results: Results, context: Context, folder: Path) -> Results:
         """Whatever else the stage measures, once the predictions are stored."""
         return results
 

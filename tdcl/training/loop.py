@@ -115,7 +115,7 @@ class Trainer:
             self._evaluate()
         with (
             interrupts.listening(site.request_folders if self._processes.is_main else []) as requests,
-            showing_progress(site.title, state.step, self._lesson.steps) as show,
+            showing_progress(site.title, state.step, self._lesson.steps, "step") as show,
         ):
             while not self._is_over:
                 self._advance(requests)
