@@ -4,6 +4,7 @@ The rest of the training set is the pool, and its true labels stand in for the p
 
 import json
 import tempfile
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -29,6 +30,10 @@ class Case:
         rows = sample_rows(whole.train, _LABELLED[name], seed)
         train, rest = whole.train.take(rows), whole.train.take(np.setdiff1d(np.arange(len(whole.train)), rows))
         self.pool, self.seed, self.folder = rest.sample(_MOST_POOL.get(name), 0), seed, folder
+        # ChemProt gives some texts several labels, and a sheet that contradicts the data is refused.
+        pairs = {pair for part in (whole.train, whole.dev) for pair in zip(part.texts, part.labels, strict=True)}
+        num_labels = Counter(text for text, _ in pairs)
+        self.drawable = self.pool.take([row for row, text in enumerate(self.pool.texts) if num_labels[text] == 1])
         self.test = as_table(whole.test["test"])
         self.data = {"train_file": as_table(train), "dev_file": as_table(whole.dev.sample(_DEV_SIZE, seed))}
 
@@ -44,7 +49,7 @@ class Case:
         if is_chosen:
             sheet = self.filled_sheet(_MORE, [])
         else:
-            drawn = self.pool.sample(_MORE, self.seed)
+            drawn = self.drawable.sample(_MORE, self.seed)
             sheet = {"id": drawn.ids, "text": drawn.texts, "label": [""] * _MORE, "true_label": drawn.label_texts()}
         with tempfile.TemporaryDirectory() as scratch:
             write_table(path := Path(scratch, "next.xlsx"), sheet)
