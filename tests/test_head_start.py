@@ -52,7 +52,7 @@ def test_the_pooling_layer_puts_the_mean_where_the_head_reads_it(tiny, family):
 
 
 def test_the_regression_is_scikit_learns(monkeypatch):
-    monkeypatch.setattr(head_start, "_ROWS_PER_PART", 64)
+    monkeypatch.setattr("tdcl.frozen.linear_fit._ROWS_PER_PART", 64)
     rng = np.random.default_rng(0)
     features, counts = rng.normal(size=(200, 5)).astype(np.float32), rng.random(200).astype(np.float32)
     labels = (features[:, :4] + rng.normal(size=(200, 4))).argmax(axis=1)

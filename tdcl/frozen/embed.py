@@ -47,8 +47,9 @@ def example_vectors(pretrained: Pretrained, examples: Examples, hardware: Hardwa
 
 def rounded_vectors(pretrained: Pretrained, model: Any, data: Encoded, pooled: Tensor, hardware: Hardware) -> Vectors:
     """`pooled` is what `embed` made of the examples. The names of their classes are embedded here."""
-    label_names = data.examples.label_names
-    names = pretrained.encode(Examples(texts=list(map(as_phrase, label_names)), label_names=label_names))
-    both, largest = (pooled, embed(model, names.tokens, hardware)), torch.finfo(torch.float16).max
-    of_examples, of_names = (vectors.clamp(-largest, largest).half().numpy() for vectors in both)
+    named, largest = pooled[:0], torch.finfo(torch.float16).max
+    if label_names := data.examples.label_names:
+        names = pretrained.encode(Examples(texts=list(map(as_phrase, label_names)), label_names=label_names))
+        named = embed(model, names.tokens, hardware)
+    of_examples, of_names = (vectors.clamp(-largest, largest).half().numpy() for vectors in (pooled, named))
     return Vectors(of_examples, of_names, data.tokens.ids, data.tokens.example_offsets)

@@ -1,8 +1,10 @@
 """Fits a head to the frozen model before training, since a small file has too few steps to train what a head lacks.
 
-For classes, the fit is a logistic regression (Kumar et al. 2022).
+The fit is a logistic regression (Kumar et al. 2022), or for numbers a ridge regression.
 """
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,21 +17,23 @@ from tdcl.data.examples import Examples
 from tdcl.data.labels import is_wordy
 from tdcl.data.tokens import Encoded
 from tdcl.frozen.embed import embed, rounded_vectors
+from tdcl.frozen.linear_fit import Fit, Problem
 from tdcl.frozen.vectors import Vectors
 from tdcl.inference.forward import similar_lengths
 from tdcl.models.hardware import Hardware
-from tdcl.models.heads import ScaledLinear, last_norm_with_bias, old_rows, output_layer
+from tdcl.models.heads import ScaledLinear, can_shift, old_rows, output_layer
 from tdcl.models.loading import body_keys, load_config
 from tdcl.models.network import Network
 from tdcl.models.pooling import can_pool, pass_through, pooling_of
 from tdcl.models.pretrained import Pretrained
 from tdcl.objectives.base import Objective, OutputScale, has_head
+from tdcl.objectives.guessed import soft_labels_of
 from tdcl.sampling import Rows
 
 _PENALTY = 4.0  # over the number of classes, since many classes need larger weights to stay apart
 _PENALTY_BESIDE_OLD = 0.5  # lower, since a new class must hold its own against the old logits
-_ITERATIONS = 60
-_ROWS_PER_PART = 1 << 14
+_PENALTY_ON_BIAS = 0.1  # or a label that no row has would sink without end
+_FOLDS, _ROWS_FOR_PENALTY = 3, 2000
 _ROWS_FOR_UNITS = 2000
 _MOST_GUESSED_ROWS = 20_000
 
@@ -50,22 +54,32 @@ def fit_head(
     is_trained, known = has_head(model.config, objective.head), []
     if is_trained and objective.can_offer("classes"):  # whether the trained head has each class
         known = [row is not None for row in old_rows(load_config(pretrained.name), examples.label_names)]
-    if objective.can_offer("numbers") and (scale := objective.output_scale(examples)):
-        if not is_trained and output_layer(model).bias is not None:
-            return {}
+    scale, is_number = objective.output_scale(examples), objective.can_offer("numbers")
+    if options.head_start or not all(known):
+        if starts_from_vectors(options, model.config):
+            vectors = vectors or rounded_vectors(
+                pretrained, model, train, embed(model, train.tokens, hardware), hardware
+            )
+            names = np.flatnonzero([examples.pairs is None and is_wordy(name) for name in examples.label_names])
+            pooled = torch.from_numpy(np.concatenate([vectors.examples, vectors.names[names]])).float()
+            features = pass_through(model.cpu(), pooled)
+        else:
+            names, features = np.arange(0), _last_inputs(model, objective, train, np.arange(len(examples)), hardware)
+        targets, weights = _with_names(examples, objective, weights, names)
+        if scale:
+            loss = _squared_error if is_number else _each_labels_loss
+            problem = Problem(features, targets, weights, partial(loss, scale))
+            _fit_scaled_layer(model, problem, scale, _folds(examples, options.seed), keeps_old=is_trained)
+        else:
+            if known and not any(known):
+                _match_by_answers(output_layer(model), features, targets)
+            _fit_last_layer(model, features, targets, weights, keeps_old=bool(known))
+    elif scale and is_number and (is_trained or output_layer(model).bias is None):
         rows = np.arange(0, len(examples), -(-len(examples) // _ROWS_FOR_UNITS))
         features = _last_inputs(model, objective, train, rows, hardware)
         _fit_units(model, features, torch.from_numpy(np.asarray(examples.targets, np.float64)[rows]), scale)
-    elif not options.head_start and all(known):
-        return {}
-    elif starts_from_vectors(options, model.config):
-        vectors = vectors or rounded_vectors(pretrained, model, train, embed(model, train.tokens, hardware), hardware)
-        _fit_to_vectors(model.cpu(), vectors, train, weights)
     else:
-        features = _last_inputs(model, objective, train, np.arange(len(examples)), hardware)
-        if known and not any(known):
-            _match_by_answers(output_layer(model), features, examples.class_probabilities())
-        _fit_last_layer(model, features, examples.class_probabilities(), weights, keeps_old=bool(known))
+        return {}
     body = body_keys(model)
     return {name: tensor for name, tensor in model.state_dict().items() if name not in body}
 
@@ -88,13 +102,18 @@ def pools(options: TrainingOptions, config: Any) -> bool:
     return starts_from_vectors(options, config) and pooling_of(config) == "mean"
 
 
-def _fit_to_vectors(model: Any, vectors: Vectors, train: Encoded, weights: np.ndarray) -> None:
-    """Each class's name counts as one more example of it."""
-    examples = train.examples
-    names = np.flatnonzero([examples.pairs is None and is_wordy(name) for name in examples.label_names])
-    pooled = torch.from_numpy(np.concatenate([vectors.examples, vectors.names[names]])).float()
-    targets = np.concatenate([examples.class_probabilities(), np.eye(examples.num_outputs, dtype=np.float32)[names]])
-    _fit_last_layer(model, pass_through(model, pooled), targets, np.concatenate([weights, np.ones(len(names))]))
+def _with_names(examples: Examples, objective: Objective, weights: np.ndarray, names: Rows) -> tuple[Tensor, Tensor]:
+    """The targets and their weights. Each of these labels' names counts as one more example of it."""
+    own = examples.class_probabilities() if examples.has_classes else soft_labels_of(examples, objective).dense()
+    targets = np.concatenate([own, names[:, None] == np.arange(own.shape[1])])
+    return torch.from_numpy(targets), torch.from_numpy(np.concatenate([weights, np.ones(len(names))])).float()
+
+
+def _folds(examples: Examples, seed: int) -> Rows:
+    """Of a sample of the rows, with -1 for the others. Copies go together."""
+    rows, folds = examples.lottery(seed, "penalty")[:_ROWS_FOR_PENALTY], np.full(len(examples), -1)
+    folds[rows] = np.unique(examples.originals[rows], return_inverse=True)[1] % _FOLDS
+    return folds
 
 
 def _last_inputs(model: Any, objective: Objective, train: Encoded, rows: Rows, hardware: Hardware) -> Tensor:
@@ -113,18 +132,55 @@ def _last_inputs(model: Any, objective: Objective, train: Encoded, rows: Rows, h
 @torch.no_grad()
 def _fit_units(model: Any, features: Tensor, labels: Tensor, scale: OutputScale) -> None:
     """Maps the head's answers, in whatever unit it learnt, to these labels by least squares."""
+    layer = output_layer(model)
+    answers = (features - features.mean(dim=0)).double() @ layer.weight[0].double()
+    slope = answers @ (labels - labels.mean()) / (answers @ answers) / scale.spread
+    _set_layer(model, layer.weight.double() * slope.nan_to_num(0), features, scale)
+
+
+def _squared_error(scale: OutputScale, outputs: Tensor, targets: Tensor) -> Tensor:
+    return (outputs - (targets - scale.centre.item()) / scale.spread).square().sum(dim=1) / 2
+
+
+def _each_labels_loss(scale: OutputScale, outputs: Tensor, targets: Tensor) -> Tensor:
+    logits = outputs + torch.from_numpy(scale.centre).float()
+    return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(dim=1)
+
+
+@torch.no_grad()
+def _fit_scaled_layer(model: Any, problem: Problem, scale: OutputScale, folds: Rows, *, keeps_old: bool) -> None:
+    """Label sets and numbers range from plain to mostly noise, so no one penalty suits them all."""
+    features, old_weight = problem.features, output_layer(model).weight.double()
+    centred = features - features.mean(dim=0)
+    if keeps_old:
+        old = centred.double() @ old_weight.T
+        spread = float(old.square().mean()) ** 0.5 or 1.0
+        problem, old_weight = replace(problem, old=(old / spread).float()), old_weight / spread
+    factor = _unit_length(centred)
+    problem = replace(problem, features=centred.mul_(factor))
+    fit = problem.solve(problem.best_penalty(folds, on_others=_PENALTY_ON_BIAS), on_others=_PENALTY_ON_BIAS)
+    moved = replace(scale, centre=scale.centre + scale.spread * fit.bias.double().numpy())
+    _set_layer(model, fit.trust * old_weight + factor * fit.weight, features, moved)
+
+
+def _set_layer(model: Any, weight: Tensor, features: Tensor, scale: OutputScale) -> None:
+    """`weight` is in standard units. The mean of the features gets the scale's centre."""
     layer, origin = output_layer(model), features.mean(dim=0)
     assert isinstance(layer, ScaledLinear)
-    answers = (features - origin).double() @ layer.weight[0].double()
-    slope = answers @ (labels - labels.mean()) / (answers @ answers) / scale.spread
-    layer.weight.copy_(layer.weight.double() * slope.nan_to_num(0))
+    layer.weight.copy_(weight)
     if layer.bias is not None:
         layer.bias.zero_()
-    if layer.bias is not None or last_norm_with_bias(model):
+    if can_shift(model):
         layer.set_units(origin=origin, centre=scale.centre, spread=scale.spread)
     else:
-        layer.weight.add_((scale.centre.item() / scale.spread - layer.weight @ origin) * _steadiest_direction(features))
+        lacking = torch.from_numpy(scale.centre / scale.spread).float() - layer.weight @ origin
+        layer.weight.add_(torch.outer(lacking, _steadiest_direction(features)))
         layer.set_units(spread=scale.spread)
+
+
+def _unit_length(features: Tensor) -> float:
+    """The factor that puts a typical row at a distance of 1 from the mean."""
+    return (float(features.var(dim=0, correction=0).sum()) + 1e-12) ** -0.5
 
 
 def _steadiest_direction(features: Tensor) -> Tensor:
@@ -136,30 +192,24 @@ def _steadiest_direction(features: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _match_by_answers(layer: nn.Linear, features: Tensor, targets: np.ndarray) -> None:
+def _match_by_answers(layer: nn.Linear, features: Tensor, targets: Tensor) -> None:
     """Gives each class the row that speaks most for its examples."""
     logits = layer(features)
-    order = linear_sum_assignment(targets.T @ (logits - logits.mean(dim=0)).numpy(), maximize=True)[1]
+    order = linear_sum_assignment((targets.T @ (logits - logits.mean(dim=0))).numpy(), maximize=True)[1]
     for parameter in layer.parameters():
         parameter.copy_(parameter[order])
 
 
-def _fit_last_layer(
-    model: Any, features: Tensor, targets: np.ndarray, weights: np.ndarray, *, keeps_old: bool = False
-) -> None:
+def _fit_last_layer(model: Any, features: Tensor, targets: Tensor, weights: Tensor, *, keeps_old: bool) -> None:
     """If it `keeps_old`, the regression adds to the layer's present logits, and finds how far to trust them."""
     layer, old, old_spread = output_layer(model), None, 1.0
     if keeps_old:  # at unit spread, so that a temperature that was folded into them does not count
         old = layer(features).detach()
         old /= (old_spread := float(old.var(dim=0, correction=0).mean()) ** 0.5 or 1.0)
     centre = features.mean(dim=0) * (layer.bias is not None)  # with no bias, a shift could not be undone
-    scale = (float(features.var(dim=0, correction=0).sum()) + 1e-12) ** -0.5
+    scale = _unit_length(features)
     weight, bias, trust = logistic_regression(
-        features.sub_(centre).mul_(scale),
-        torch.from_numpy(targets),
-        torch.from_numpy(weights).float(),
-        has_bias=layer.bias is not None,
-        old_logits=old,
+        features.sub_(centre).mul_(scale), targets, weights, has_bias=layer.bias is not None, old_logits=old
     )
     with torch.no_grad():
         layer.weight.mul_(trust / old_spread).add_(weight * scale)
@@ -169,29 +219,8 @@ def _fit_last_layer(
 
 def logistic_regression(
     features: Tensor, targets: Tensor, weights: Tensor, *, has_bias: bool, old_logits: Tensor | None = None
-) -> list[Tensor]:
-    """The weights, the bias, and the factor of any old logits. Those bring a bias, so the new one is penalised too."""
-    size, classes = targets.shape
-    weight = torch.zeros(classes, features.shape[1], requires_grad=True)
-    bias, trust = torch.zeros(classes, requires_grad=has_bias), torch.zeros(1, requires_grad=True)
-    penalty, penalised = (_PENALTY, [weight]) if old_logits is None else (_PENALTY_BESIDE_OLD, [weight, bias, trust])
-    optimizer = torch.optim.LBFGS(
-        [weight, bias, trust], max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
-    )
-
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        total = penalty / classes * torch.stack([part.square().sum() for part in penalised]).sum() / (2 * size)
-        total.backward()
-        for start in range(0, size, _ROWS_PER_PART):
-            rows = slice(start, start + _ROWS_PER_PART)
-            logits = nn.functional.linear(features[rows], weight, bias)
-            if old_logits is not None:
-                logits = logits + trust * old_logits[rows]
-            part = nn.functional.cross_entropy(logits, targets[rows], reduction="none") @ weights[rows] / size
-            part.backward()
-            total = total.detach() + part.detach()
-        return total
-
-    optimizer.step(loss)
-    return [weight.detach(), bias.detach(), trust.detach()]
+) -> Fit:
+    """Any old logits bring a bias, so beside them the new one is penalised too."""
+    problem = Problem(features, targets, weights, partial(nn.functional.cross_entropy, reduction="none"), old_logits)
+    penalty = (_PENALTY if old_logits is None else _PENALTY_BESIDE_OLD) / targets.shape[1]
+    return problem.solve(penalty, on_others=0 if old_logits is None else penalty, has_bias=has_bias)

@@ -151,6 +151,13 @@ class Objective(Component):
         """Where a new head starts, given the training split."""
         return None
 
+    def takes_head_start(self, examples: Examples) -> bool:
+        """Whether a linear head can be fitted to these labels: classes, or guessable outputs that have a scale."""
+        if examples.has_classes:
+            return examples.labels is not None
+        is_known = self.can_offer("numbers") or self.can_offer("label-probabilities")
+        return is_known and self.can_guess() and self.output_scale(examples) is not None
+
     def commonest_output(self, train: Examples) -> list[float]:
         """A row of outputs that `predict` turns into the best answer of one who reads no text. Empty if none is."""
         return []

@@ -32,12 +32,12 @@ class Teaching(RunStage):
     def check(self, context: Context) -> None:
         from tdcl.inference.generation import check_has_prompts, needs_writing
 
-        job, train = self.job, self.splits.train
+        job, train, objective = self.job, self.splits.train, self.job.goal.objective
         check_reporter(job.runtime.report_to)
-        per_class = {"--class-weights": job.training.class_weights != "none", "--head-start": job.training.head_start}
-        for name in per_class:
-            if per_class[name] and (train.labels is None or not train.has_classes):
-                raise UserError(f"{name} needs classes, and {job.goal.objective.name} has none. Drop it.")
+        if job.training.class_weights != "none" and (train.labels is None or not train.has_classes):
+            raise UserError(f"--class-weights needs classes, and {objective.name} has none. Drop it.")
+        if job.training.head_start and not objective.takes_head_start(train):
+            raise UserError(f"--head-start needs classes, label sets or numbers, and not {objective.name}. Drop it.")
         if job.goal.best_metric.name == WORST_GROUP:
             check_can_choose_by_group(self.splits.guide or self.splits.dev)
         super().check(context)
