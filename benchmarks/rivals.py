@@ -1,20 +1,25 @@
-"""What a user would try instead of tdcl. Each rival chooses its settings on dev, and returns its macro-F1."""
+"""What a user would try instead of tdcl. For each metric, a rival chooses its settings and thresholds on dev."""
 
+import copy
 import math
 import tempfile
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_union
+from workloads import stock_row
 
 from tdcl import Examples, Splits
+from tdcl.metrics.goal import Goal
 from tdcl.models.hardware import Hardware
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -22,14 +27,37 @@ RATES = (1.5e-5, 5e-5, 1.5e-4, 4.5e-4, 1.35e-3)
 
 _MAX_LENGTH = 128
 _BATCH = 32
-_LEAST_STEPS = 150  # three epochs would starve a small file
+_EVALUATION_BATCH = 128
+_LEAST_STEPS = {"multi-label": 400, "token-classification": 300}  # three epochs would starve a small file
+_LEAST_STEPS_OTHERWISE = 150
 _EVALUATIONS = 5
 
 _vectors: dict[str, np.ndarray] = {}
 
+Figures = dict[str, dict[str, float]]  # by metric, on "dev" and on "test"
+Model = Callable[[str], np.ndarray]  # gives its outputs on the split of this name
 
-def macro_f1(examples: Examples, predicted: np.ndarray) -> float:
-    return float(f1_score(examples.labels, predicted, average="macro", zero_division=0))
+
+@dataclass(frozen=True)
+class Contest:
+    splits: Splits
+    goal: Goal  # its shown metrics are the ones that count
+
+    @property
+    def examples(self) -> dict[str, Examples]:
+        return {"train": self.splits.train, "dev": self.splits.dev, "test": self.splits.test["test"]}
+
+    def best_of(self, models: Sequence[Model]) -> Figures:
+        models, figures = list(map(cache, models)), {}
+        for metric in self.goal.shown:
+
+            def score(model: Model, split: str, metric: Any = metric) -> float:
+                objective = self.goal.objective.fitted_to(model("dev"), self.splits.dev, metric.name)
+                return float(metric.compute(objective.predict(model(split), self.examples[split])))
+
+            best = max(models, key=partial(score, split="dev"))
+            figures[metric.name] = {split: score(best, split) for split in ("dev", "test")}
+        return figures
 
 
 @cache
@@ -50,70 +78,100 @@ def sentence_vectors(texts: Sequence[str]) -> np.ndarray:
     return np.array([_vectors[text] for text in texts])
 
 
-def _logistic(splits: Splits, train: Any, dev: Any, test: Any) -> dict[str, float]:
-    models = [
-        LogisticRegression(C=strength, class_weight="balanced", max_iter=300).fit(train, splits.train.labels)
-        for strength in (1, 10, 100, 1000)
-    ]
-    best = max(models, key=lambda model: macro_f1(splits.dev, model.predict(dev)))
-    return {"dev": macro_f1(splits.dev, best.predict(dev)), "test": macro_f1(splits.test["test"], best.predict(test))}
+def _linear_models(contest: Contest, features: Any) -> Iterator[Callable[[Any], np.ndarray]]:
+    """Each gives outputs for features."""
+    train, objective, strengths = contest.splits.train, contest.goal.objective, (0.1, 1, 10, 100, 1000)
+    if objective.can_offer("numbers"):
+        for penalty in (0.1, 0.3, 1, 3, 10, 30):
+            yield Ridge(penalty).fit(features, train.targets).predict
+    elif train.has_classes:
+        for strength in strengths[1:]:
+            model = LogisticRegression(C=strength, class_weight="balanced", max_iter=300)
+            yield model.fit(features, train.labels).predict_log_proba
+    else:
+        for strength, weights in product(strengths, (None, "balanced")):
+            model = OneVsRestClassifier(LogisticRegression(C=strength, class_weight=weights, max_iter=300))
+            yield model.fit(features, objective.soft_labels_of(train).dense()).decision_function
 
 
-def tfidf(splits: Splits) -> dict[str, float]:
+def _linear(contest: Contest, featurise: Callable[[Sequence[str]], Any]) -> Figures:
+    features = {split: featurise(examples.texts) for split, examples in contest.examples.items()}
+
+    def outputs(model: Callable[[Any], np.ndarray], split: str) -> np.ndarray:
+        return model(features[split]).reshape(features[split].shape[0], -1)
+
+    return contest.best_of([partial(outputs, model) for model in _linear_models(contest, features["train"])])
+
+
+def tfidf(contest: Contest) -> Figures:
     """Words and pairs of words, beside runs of 2 to 5 characters."""
     features = make_union(
         TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
         TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, min_df=2),
-    ).fit(splits.train.texts)
-    return _logistic(splits, *(features.transform(s.texts) for s in (splits.train, splits.dev, splits.test["test"])))
+    )
+    return _linear(contest, features.fit(contest.splits.train.texts).transform)
 
 
-def frozen(splits: Splits) -> dict[str, float]:
-    return _logistic(splits, *(sentence_vectors(s.texts) for s in (splits.train, splits.dev, splits.test["test"])))
+def frozen(contest: Contest) -> Figures:
+    return _linear(contest, sentence_vectors)
 
 
-def trainer(splits: Splits, rate: float, seed: int) -> dict[str, float]:
-    """With warm-up, length grouping, and the best of five checkpoints."""
+class _Checkpoints(transformers.TrainerCallback):
+    def __init__(self, interval: int) -> None:
+        self.interval, self.models = interval, []
 
-    def encoded(examples: Examples) -> list[dict[str, Any]]:
-        ids = _tokenizer()(list(examples.texts), truncation=True, max_length=_MAX_LENGTH)["input_ids"]
-        rows = [{"input_ids": row, "labels": label} for row, label in zip(ids, examples.labels.tolist(), strict=True)]
-        return sorted(rows, key=lambda row: len(row["input_ids"]))
+    def on_step_end(self, args: Any, state: Any, control: Any, *, model: Any, **_: Any) -> None:
+        if state.global_step % self.interval == 0:
+            self.models.append(copy.deepcopy(model.state_dict()))
 
-    def judge(output: Any) -> dict[str, float]:
-        return {"f1": f1_score(output.label_ids, output.predictions.argmax(1), average="macro", zero_division=0)}
 
-    steps = max(_LEAST_STEPS, 3 * math.ceil(len(splits.train) / _BATCH))
-    interval, hardware = math.ceil(steps / _EVALUATIONS), Hardware.choose("auto", "auto")
+def trainer(contest: Contest, rate: float, seed: int) -> Figures:
+    """With warm-up, length grouping, numbers in standard units, and the best of five checkpoints."""
+    objective, train, hardware = contest.goal.objective, contest.splits.train, Hardware.choose("auto", "auto")
+    has_tags, rows = objective.can_offer("tags"), {}
+    for split, examples in contest.examples.items():
+        data = objective.encode(examples, _tokenizer(), 512 if has_tags else _MAX_LENGTH)
+        rows[split] = [stock_row(objective, data, row) for row in range(len(examples))]
+    if objective.can_offer("numbers"):
+        centre, spread = np.mean(train.targets), np.std(train.targets)
+        rows["train"] = [row | {"labels": float((row["labels"] - centre) / spread)} for row in rows["train"]]
+    padding = transformers.DataCollatorForTokenClassification if has_tags else transformers.DataCollatorWithPadding
+    collator = padding(_tokenizer(), pad_to_multiple_of=8)
+
+    @torch.no_grad()
+    def outputs(weights: dict[str, torch.Tensor], split: str) -> np.ndarray:
+        model.eval().load_state_dict(weights)
+        order, found = np.argsort([len(row["input_ids"]) for row in rows[split]]), {}
+        for part in np.array_split(order, math.ceil(len(order) / _EVALUATION_BATCH)):
+            batch = collator([rows[split][row] for row in part])
+            labels = batch.pop("labels").numpy()
+            with hardware.autocast():
+                logits = model(**batch.to(hardware.device, non_blocking=True)).logits.float().cpu().numpy()
+            for row, own, marks in zip(part, logits, labels, strict=True):
+                found[row] = own[marks != -100] if has_tags else own[None]
+        return np.concatenate([found[row] for row in sorted(found)])
+
+    steps = max(_LEAST_STEPS.get(objective.name, _LEAST_STEPS_OTHERWISE), 3 * math.ceil(len(train) / _BATCH))
+    checkpoints = _Checkpoints(math.ceil(steps / _EVALUATIONS))
     transformers.set_seed(seed)
+    model = getattr(transformers, objective.head).from_pretrained(MODEL, **objective.head_settings(train))
     with tempfile.TemporaryDirectory() as folder:
         arguments = transformers.TrainingArguments(
             folder,
             learning_rate=rate,
-            max_steps=interval * _EVALUATIONS,
+            max_steps=checkpoints.interval * _EVALUATIONS,
             warmup_steps=steps // 10,
             per_device_train_batch_size=_BATCH,
-            per_device_eval_batch_size=_BATCH,
             train_sampling_strategy="group_by_length",
-            eval_strategy="steps",
-            eval_steps=interval,
-            save_steps=interval,
-            save_only_model=True,
-            load_best_model_at_end=True,
-            metric_for_best_model="f1",
+            save_strategy="no",
+            logging_nan_inf_filter=False,
+            accelerator_config={"non_blocking": True},
             bf16=hardware.precision == "bf16",
             use_cpu=hardware.device.type == "cpu",
             seed=seed,
             disable_tqdm=True,
         )
-        loop = transformers.Trainer(
-            transformers.AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=splits.train.num_outputs),
-            arguments,
-            transformers.DataCollatorWithPadding(_tokenizer(), pad_to_multiple_of=8),
-            encoded(splits.train),
-            encoded(splits.dev),
-            compute_metrics=judge,
-        )
+        loop = transformers.Trainer(model, arguments, collator, rows["train"], callbacks=[checkpoints])
         loop.remove_callback(transformers.PrinterCallback)
         loop.train()
-        return {"dev": loop.state.best_metric, "test": loop.predict(encoded(splits.test["test"])).metrics["test_f1"]}
+    return contest.best_of([partial(outputs, weights) for weights in checkpoints.models])
