@@ -1,4 +1,4 @@
-"""Turns the JSON of formats 1 and 2 into today's, in memory. No other code knows those formats."""
+"""Turns the JSON of earlier versions into today's, in memory. No other code knows those formats."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -18,6 +18,7 @@ Json = dict[str, Any]
 
 _MAX_LENGTH = 128  # the default that they had
 _FORMAT_1_FAST_FAMILIES = ("bert", "roberta", "xlm-roberta")
+_PAPER_SCHEDULERS = ("comp", "compvar", "anneal", "annealvar")
 
 
 def config(stored: Json, folder: Path) -> Json:
@@ -85,6 +86,12 @@ def study(stored: Json) -> Json:
 def chose_only_the_order(record: RunConfig) -> bool:
     """As auto did in format 1. Further seeds of such an arm must do likewise."""
     return bool(record.choice) and LEFT_OPEN not in record.inputs
+
+
+def curriculum_rule(options: Json) -> Json:
+    """The paper's, for a run from before its schedulers had another."""
+    is_earlier = options["scheduler"] in _PAPER_SCHEDULERS and "curriculum_rule" not in options
+    return {"curriculum_rule": "paper"} if is_earlier else {}
 
 
 def progress(stored: Json, model_type: str) -> Json:
