@@ -1,8 +1,6 @@
 """From flags to a job and its data. Whatever is wrong with either shows here, before any model is loaded."""
 
-import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,11 +26,11 @@ from tdcl.objectives import implied_objective
 from tdcl.overwriting import check_input, files_among
 from tdcl.reviewing.checks import Review, read_review
 from tdcl.reviewing.new_classes import expect_new_classes
-from tdcl.runs.folder import Run, implied_options
+from tdcl.runs.folder import implied_options
+from tdcl.runs.pool import pool_of_run
 from tdcl.tables.chunks import as_sources
 from tdcl.tasks.base import load_whole, sampled
 from tdcl.tasks.custom import Custom
-from tdcl.tasks.pool import read_pool
 
 
 def resolve(
@@ -52,7 +50,8 @@ def resolve(
     whole = load_whole(task, data)
     splits, review = sampled(whole, data), None
     if data.unlabelled is not None:
-        pool = _pool(_job(components, splits.train, settled, None), whole, splits.train)
+        job = _job(components, splits.train, settled, None)
+        pool = pool_of_run(task, job.goal.objective, data, whole, splits.train, job.options)
         whole, splits = replace(whole, unlabelled=pool), replace(splits, unlabelled=pool)
     if data.reviewed or for_review:
         review = read_review(data.reviewed, splits, whole, task.config, guesses_dev=bool(settled) and not for_review)
@@ -78,44 +77,6 @@ def resolve(
 def resolve_beside(job: Job, splits: Splits, given: Mapping[str, Any]) -> Job:
     """Another job on the same data, as the arms of a study are."""
     return _job(_checked(given, job.settled), splits.train, job.settled, job.review)
-
-
-def default_pool_size(job: Job) -> int:
-    """As many rows as pay, without --max-unlabelled."""
-    return 20_000
-
-
-def _pool(job: Job, whole: Splits, train: Examples) -> Examples:
-    """Test texts stay out of it, yet a run may be given other tests. So its pool is that of the tests it began with."""
-    size, first_tests = job.data.max_unlabelled or default_pool_size(job), _first_tests(job, train)
-    kept_out = whole if first_tests is None else replace(whole, test=first_tests)
-    pool = read_pool(job.task, job.goal.objective, job.data, kept_out, train, size)
-    for test in () if first_tests is None else whole.test.values():
-        if count := test.are_in(pool).sum():
-            raise UserError(
-                f"{count:,} texts of {test.source} are among the unlabelled rows that {job.runtime.save_dir} learns "
-                "from, which may flatter its score. Choose another --save-dir, to train with them kept out, or test "
-                "this model all the same with tdcl-eval."
-            )
-    return pool
-
-
-def _first_tests(job: Job, train: Examples) -> dict[str, Examples] | None:
-    """Those of the run or study in --save-dir, if they are other files than the job's and can still be read."""
-    if not (job.runtime.save_dir and isinstance(job.task, Custom)):
-        return None
-    folder = Path(job.runtime.save_dir)
-    study = folder.absolute().parent.parent if folder.name.startswith("seed-") else folder
-    configs = [*folder.glob("config.json"), *sorted(study.glob("*/seed-*/config.json"), key=os.path.getmtime)]
-    options = (Run(config.parent).record.options for config in configs)
-    stored = next((it for it in options if it.get("unlabelled") is not None), {})
-    if stored.get("test_file") in (None, job.options["test_file"]):
-        return None
-    earlier = Custom(replace(job.task.config, test_file=tuple(stored["test_file"])))
-    earlier.objective = job.task.objective
-    with suppress(UserError):
-        return earlier.load_tests(job.data, train.label_names).test
-    return None
 
 
 def _job(components: Components, train: Examples, settled: Mapping[str, Any], review: Review | None) -> Job:

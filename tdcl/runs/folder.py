@@ -160,8 +160,13 @@ def implied_options(folder: Path) -> dict[str, Any]:
     """What a run or study of an earlier format took without being told, and must go on taking, in new seeds too."""
     if (folder / "config.json").is_file() and (implied := Run(folder).record.implied):
         return dict(implied)
-    study = (folder.absolute().parent.parent if folder.name.startswith("seed-") else folder) / "study.json"
+    study = study_folder(folder) / "study.json"
     return upgrade.study(read_json(study)).get("implied", {}) if study.is_file() else {}
+
+
+def study_folder(folder: Path) -> Path:
+    """Where the study would be, if this folder is one, or is one of its runs."""
+    return folder.absolute().parent.parent if folder.name.startswith("seed-") else folder
 
 
 def mistakes_path(folder: Path) -> Path:

@@ -27,6 +27,7 @@ from tdcl.tasks.pool_files import PoolFile
 from tdcl.tasks.pool_sample import Draws, EvenSample, KeySet, draws_of
 
 _INPUTS = ("texts", "pairs", "choices", "parts")
+_DEFAULT_SIZE = 20_000
 _MOST_SHARED = 0.1  # of two splits' ids, beyond which each counts its own rows
 _MOST_NAMED = 3
 
@@ -40,14 +41,13 @@ class _Offer:
     turn: tuple[int, int] | None = None  # for one of several translations: which, and of how many
 
 
-def read_pool(
-    task: Task, objective: Objective, options: DataOptions, whole: Splits, train: Examples, size: int
-) -> Examples:
+def read_pool(task: Task, objective: Objective, options: DataOptions, whole: Splits, train: Examples) -> Examples:
     """`train` has those rows of `whole` that are learnt. `whole.unlabelled` joins the files, if there are any."""
     if objective.can_offer("text"):
         raise UserError("A language model writes its answers, so it has no labels to guess. Drop --unlabelled.")
     if objective.reads_conll and train.parts:  # texts are cut into words as the training rows were
         objective = objective.with_fitted({"splitting": splitting_of(train.parts)})
+    size = options.max_unlabelled or _DEFAULT_SIZE
     sieve, sample, sources = _Sieve(whole, train), EvenSample(size, options.data_seed), dict[str, None]()
     with showing_progress("Reading the unlabelled rows", 0, None) as show:
         for offer in _offers(task, objective, options, whole, sieve):
