@@ -1,5 +1,8 @@
 """Chooses which rows of a pool a model teaches itself with. docs/results.md has the evidence."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from tdcl.config.components import AUTO
@@ -15,17 +18,43 @@ _FEWEST_ROWS_A_ROUND = 400  # of one group, for its guesses to be balanced well
 _FEWEST_DEV_ROWS, _LEAST_POOL_PER_LABEL = 250, 3
 
 
-def usable_pool(job: Job, splits: Splits) -> Examples | None:
-    return _chosen(job, splits)[0]
+@dataclass(frozen=True)
+class ChosenPool:
+    """`splits` has only the unlabelled rows that the job learns, and `reasons` say why the others are left out."""
+
+    splits: Splits
+    has_rounds: bool = False
+    reasons: Sequence[str] = ()
+
+    def note_unused_rows(self) -> None:
+        for reason in self.reasons:
+            log.info(reason)
 
 
-def has_rounds(job: Job, splits: Splits) -> bool:
-    return not job.guessing.distil_from and usable_pool(job, splits) is not None
-
-
-def note_unused_rows(job: Job, splits: Splits) -> None:
-    for reason in _chosen(job, splits)[1]:
-        log.info(reason)
+def choose_pool(job: Job, splits: Splits) -> ChosenPool:
+    whole, without = splits.unlabelled, replace(splits, unlabelled=None)
+    if whole is None or job.data.unlabelled is None:
+        return ChosenPool(without)
+    if job.guessing.distil_from:
+        return ChosenPool(splits)
+    pool, reasons = whole, []
+    if job.data.max_unlabelled is None:
+        groups = _shuffled_groups(whole, job.data.data_seed)
+        pool = _taken(whole, np.concatenate([rows[:_MOST_ROWS_A_GROUP] for rows in groups]))
+    if len(pool) < len(whole):
+        reasons.append(
+            f"The rounds take {len(pool):,} of those, at most {_MOST_ROWS_A_GROUP:,} of a group, since more add "
+            "little. --max-unlabelled lifts that limit."
+        )
+    if job.recipe.name == AUTO:
+        is_foreign = are_foreign(pool, splits.train)
+        if why := _why_not(job, splits, pool, has_foreign=bool(is_foreign.any())):
+            reason = f"auto leaves the pool unused: {why}. It can still serve tdcl-review and --distil-from."
+            return ChosenPool(without, reasons=[reason])
+        if is_foreign.any() and not is_foreign.all():
+            pool = _taken(pool, np.flatnonzero(is_foreign))
+            reasons.append(f"auto takes only the {len(pool):,} that are in another language, where the gain is.")
+    return ChosenPool(replace(splits, unlabelled=pool), has_rounds=True, reasons=reasons)
 
 
 def part_for_round(pool: Examples, number: int, count: int, seed: int) -> Examples:
@@ -35,31 +64,6 @@ def part_for_round(pool: Examples, number: int, count: int, seed: int) -> Exampl
         num_parts = min(count, max(1, len(rows) // _FEWEST_ROWS_A_ROUND))
         chosen.append(rows[(number - 1) % num_parts :: num_parts])
     return _taken(pool, np.concatenate(chosen))
-
-
-def _chosen(job: Job, splits: Splits) -> tuple[Examples | None, list[str]]:
-    """The rows, and why the others are left out."""
-    whole, reasons = None if job.data.unlabelled is None else splits.unlabelled, []
-    if whole is None or job.guessing.distil_from:
-        return whole, []
-    pool = whole
-    if job.data.max_unlabelled is None:
-        groups = _shuffled_groups(whole, job.data.data_seed)
-        pool = _taken(whole, np.concatenate([rows[:_MOST_ROWS_A_GROUP] for rows in groups]))
-    if len(pool) < len(whole):
-        reasons.append(
-            f"The rounds take {len(pool):,} of those, at most {_MOST_ROWS_A_GROUP:,} of a group, since more add "
-            "little. --max-unlabelled lifts that limit."
-        )
-    if job.recipe.name != AUTO:
-        return pool, reasons
-    is_foreign = are_foreign(pool, splits.train)
-    if why := _why_not(job, splits, pool, has_foreign=bool(is_foreign.any())):
-        return None, [f"auto leaves the pool unused: {why}. It can still serve tdcl-review and --distil-from."]
-    if is_foreign.any() and not is_foreign.all():
-        reasons.append(f"auto takes only the {is_foreign.sum():,} that are in another language, where the gain is.")
-        pool = _taken(pool, np.flatnonzero(is_foreign))
-    return pool, reasons
 
 
 def _why_not(job: Job, splits: Splits, pool: Examples, *, has_foreign: bool) -> str | None:

@@ -20,7 +20,7 @@ from tdcl.runs.folder import Run, teacher_of
 from tdcl.schedulers.make_plan import check_order
 from tdcl.stages.base import Stage
 from tdcl.stages.choose import Choose
-from tdcl.stages.choose_pool import has_rounds, note_unused_rows, usable_pool
+from tdcl.stages.choose_pool import ChosenPool, choose_pool
 from tdcl.stages.context import Context
 from tdcl.stages.identity import run_folder
 from tdcl.stages.plan_checks import note_fallbacks
@@ -41,7 +41,6 @@ Stages = Sequence[Stage[Any]]
 
 def run_job(context: Context, job: Job, splits: Splits) -> Run:
     """Trains, resumes, or returns the run if it has finished."""
-    note_unused_rows(job, splits)
     if not job.runtime.export:
         return _finished_run(context, job, splits)
     from tdcl.models.onnx import check_onnx, export_onnx, onnx_path
@@ -56,7 +55,9 @@ def run_job(context: Context, job: Job, splits: Splits) -> Run:
 
 
 def _finished_run(context: Context, job: Job, splits: Splits) -> Run:
-    on_main, stages = context.on_main, stages_of(job, splits)
+    pool = choose_pool(job, splits)
+    pool.note_unused_rows()
+    on_main, stages = context.on_main, _stages_with(job, pool)
     final: Any = stages[-1]
     given = given_scores(stages)
     config = final.describe(given)
@@ -129,7 +130,7 @@ def train_teachers(context: Context, job: Job, splits: Splits) -> None:
     if not job.runtime.teachers_dir:
         raise UserError("--teachers-only needs --teachers-dir, where the students will find the teachers.")
     home = Path(job.runtime.teachers_dir)
-    if has_rounds(job, splits):
+    if choose_pool(job, splits).has_rounds:
         job, splits = teacher_job(job), replace(splits, unlabelled=None)
     check_stages(context, job, splits, teachers_among(stages_of(job, splits)[:-1]))
     for teacher in teachers_among(stages_of(job, _relabelled(context, job, splits, home))[:-1]):
@@ -147,7 +148,7 @@ def review_probe(context: Context, job: Job, splits: Splits) -> Run:
 
 def plan_only(context: Context, job: Job, splits: Splits) -> Planned:
     """The plan that `run_job` would follow, if that needs no training. Nothing is stored."""
-    if has_rounds(job, splits):
+    if choose_pool(job, splits).has_rounds:
         raise UserError("A round's plan needs a model's guesses, and tdcl-plan runs none. Drop --unlabelled.")
     with TemporaryDirectory() as folder:
         splits = _relabelled(context, job, splits, Path(folder))
@@ -166,8 +167,12 @@ def plan_only(context: Context, job: Job, splits: Splits) -> Planned:
 
 
 def stages_of(job: Job, splits: Splits) -> list[Stage[Any]]:
-    splits, earlier = replace(splits, unlabelled=usable_pool(job, splits)), dict[str, Stage[Any]]()
-    if has_rounds(job, splits):
+    return _stages_with(job, choose_pool(job, splits))
+
+
+def _stages_with(job: Job, pool: ChosenPool) -> list[Stage[Any]]:
+    splits, earlier = pool.splits, dict[str, Stage[Any]]()
+    if pool.has_rounds:
         stages = [_FirstRun(TEACHER, teacher_job(job), replace(splits, unlabelled=None)), *round_stages(job, splits)]
     else:
         stages = list(job.recipe.stages(job, splits))

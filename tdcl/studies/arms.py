@@ -19,7 +19,7 @@ from tdcl.runs.create import differences
 from tdcl.runs.records import Role, RunConfig, Signature, SplitRecord
 from tdcl.runs.study import BASELINE, REORDERING, Rivals, Study, arm_signature, has_outside_scores
 from tdcl.schedulers.make_plan import check_order, follows_ranking
-from tdcl.stages.choose_pool import has_rounds, note_unused_rows, usable_pool
+from tdcl.stages.choose_pool import choose_pool
 from tdcl.stages.choose_settings import MAIN_SETTINGS
 from tdcl.stages.identity import describe_data, describe_run
 from tdcl.stages.runner import given_scores, stages_of
@@ -136,11 +136,13 @@ def design_on(
     rivals = dict(old.rivals)
     for arm, without in counterparts.items():
         rivals[arm] = replace(rivals.get(arm, Rivals()), without=without)
-        if jobs[arm].guessing.distil_from or has_rounds(jobs[arm], splits):
+        pool = choose_pool(jobs[arm], splits)
+        if jobs[arm].guessing.distil_from or pool.has_rounds:
             baselines[arm] = without
         else:  # it would be the very run of its counterpart
             _check_same_arm(old, Entry(arm, seeds[0], jobs[arm], None), splits)
-            note_unused_rows(jobs.pop(arm), splits)
+            pool.note_unused_rows()
+            del jobs[arm]
     for arm, job in jobs.items():
         if not (are_trials or are_tuned or arm in counterparts or arm in long_controls):
             _check_same_budget(arm, job, ground.base, len(splits.train))
@@ -297,7 +299,7 @@ def _check_same_arm(study: Study, entry: Entry, splits: Splits) -> None:
     if not finished:
         return
     job, earlier = entry.on_its_own, finished[0].record
-    splits = replace(splits, unlabelled=usable_pool(job, splits))
+    splits = choose_pool(job, splits).splits
     given = given_scores(stages_of(job, splits)) if has_outside_scores(job.options) else None
     now = arm_signature(describe_run(job, splits, Role.STUDENT, given), job.options)
     if changes := differences(arm_signature(earlier, earlier.options), now, job.default_of):
