@@ -43,8 +43,8 @@ def choose_pool(job: Job, splits: Splits) -> ChosenPool:
         pool = _taken(whole, np.concatenate([rows[:_MOST_ROWS_A_GROUP] for rows in groups]))
     if len(pool) < len(whole):
         reasons.append(
-            f"The rounds take {len(pool):,} of those, at most {_MOST_ROWS_A_GROUP:,} of a group, since more add "
-            "little. --max-unlabelled lifts that limit."
+            f"The rounds take {len(pool):,} of those, at most {_MOST_ROWS_A_GROUP:,} of a group, to keep them short. "
+            "--max-unlabelled lifts that limit."
         )
     if job.recipe.name == AUTO:
         is_foreign = are_foreign(pool, splits.train)
