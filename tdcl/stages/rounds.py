@@ -12,7 +12,6 @@ from tdcl.data.examples import Examples, Splits
 from tdcl.data.languages import rows_by_group
 from tdcl.data.soft_labels import SoftLabels
 from tdcl.difficulty.scores import Scores
-from tdcl.frozen.vectors import Vectors
 from tdcl.inference.balancing import balanced
 from tdcl.job import Job
 from tdcl.messages import log
@@ -22,14 +21,13 @@ from tdcl.runs.guesses import guessing_seconds
 from tdcl.runs.records import Results, Role, SelfTraining
 from tdcl.schedulers.base import reacts
 from tdcl.schedulers.choose_order import Choice
-from tdcl.schedulers.plan import Plan
 from tdcl.stages.choose import Choose
 from tdcl.stages.context import Context
 from tdcl.stages.guess import Guess
 from tdcl.stages.planning import plan_job
 from tdcl.stages.teaching import Teaching
 from tdcl.storage import remove
-from tdcl.training.lesson import Leg, Lesson, Start
+from tdcl.training.lesson import Start
 
 if TYPE_CHECKING:
     from tdcl.inference.predictor import Predictor
@@ -98,17 +96,21 @@ class Round(Teaching):
         log.info("%s: %s. %s", self.name, about, planned.description)
         for warning in planned.warnings():
             log.warning(warning)
-        is_last, lesson = self.number == self.job.guessing.rounds, stage.lesson(context, planned.plan, {})
+        lesson = stage.lesson(context, planned.plan, {"start": Start(job.training.model, may_be_kept=self.dev_judges)})
+        is_last = self.number == self.job.guessing.rounds
         seconds = earlier.seconds.total + planned.teacher_seconds + guessing_seconds(folder)
         stage.teach(context, folder, lesson, seconds, teacher.outcome if is_last else None)
         if is_last and not job.training.lora_rank:  # whose adapter fits only the round before it
             context.on_main(lambda: _remove_earlier_models(folder))
 
-    def lesson(self, context: Context, plan: Plan, inputs: Mapping[str, Any], vectors: Vectors | None = None) -> Lesson:
-        options, rows = self.job.training, self.splits.train
-        weights = self._class_weights(rows) if options.class_weights == "balanced" else None
-        data, thinning = context.pretrained(self.job).encode(rows), self.thinning(context, self.number)
-        return Lesson(Start(options.model, may_be_kept=self.dev_judges), [Leg(data, plan, options, weights, thinning)])
+    def row_weights(self, inputs: Mapping[str, Any]) -> NDArray[np.float32] | None:
+        """Only the real labels get any. The guesses lean to the rare classes already, as their teacher does."""
+        if self.job.training.class_weights != "balanced":
+            return None
+        rows = self.splits.train
+        sizes = np.bincount(self.labelled.labels, minlength=rows.num_outputs)
+        even = len(self.labelled) / np.count_nonzero(sizes) / np.maximum(1, sizes)
+        return np.where(rows.guessed, 1, even[rows.labels]).astype(np.float32)
 
     def with_findings(self, results: Results, context: Context, folder: Path) -> Results:
         assert self.before is not None
@@ -119,12 +121,6 @@ class Round(Teaching):
             dev_judged=self.dev_judges,
         )
         return replace(results, self_training=now)
-
-    def _class_weights(self, rows: Examples) -> NDArray[np.float32]:
-        """Only the real labels get any. The guesses lean to the rare classes already, as their teacher does."""
-        sizes = np.bincount(self.labelled.labels, minlength=rows.num_outputs)
-        even = len(self.labelled) / np.count_nonzero(sizes) / np.maximum(1, sizes)
-        return np.where(rows.guessed, 1, even[rows.labels]).astype(np.float32)
 
     def _inheriting(self, context: Context, folder: Path, teacher: Run) -> Job:
         """With the teacher's rate, and the settings that were chosen for it, where no flag says otherwise."""

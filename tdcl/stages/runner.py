@@ -26,7 +26,7 @@ from tdcl.stages.identity import run_folder
 from tdcl.stages.plan_checks import note_fallbacks
 from tdcl.stages.planning import Planned, plan_job
 from tdcl.stages.relabel import review_stages
-from tdcl.stages.rounds import TEACHER, Round
+from tdcl.stages.rounds import TEACHER
 from tdcl.stages.run_stage import RunStage
 from tdcl.stages.score import Score, scoring_stages
 from tdcl.stages.self_training import check_can_start_from, round_stages, teacher_job
@@ -171,11 +171,10 @@ def stages_of(job: Job, splits: Splits) -> list[Stage[Any]]:
 
 
 def _stages_with(job: Job, pool: ChosenPool) -> list[Stage[Any]]:
-    splits, earlier = pool.splits, dict[str, Stage[Any]]()
     if pool.has_rounds:
-        stages = [_FirstRun(TEACHER, teacher_job(job), replace(splits, unlabelled=None)), *round_stages(job, splits)]
-    else:
-        stages = list(job.recipe.stages(job, splits))
+        teacher = _FirstRun(TEACHER, teacher_job(job), replace(pool.splits, unlabelled=None))
+        return [teacher, *round_stages(job, pool.splits)]
+    stages, earlier = list(job.recipe.stages(job, pool.splits)), dict[str, Stage[Any]]()
     for stage in stages:
         if stage.name in earlier or not earlier.keys() >= set(stage.inputs):
             raise UserError(
@@ -189,8 +188,7 @@ def _stages_with(job: Job, pool: ChosenPool) -> list[Stage[Any]]:
     if not stages or not isinstance(stages[-1], Teaching):
         raise UserError(f"The recipe {job.recipe.name} must end with a Teacher or a Student.")
     if not any(isinstance(stage, Choose) and stage.chooses_order for stage in stages):
-        ordered = stages[-1].ordered if isinstance(stages[-1], Round) else stages[-1].job
-        check_order(ordered.scheduler, ordered.curriculum)
+        check_order(stages[-1].job.scheduler, stages[-1].job.curriculum)
     return stages
 
 

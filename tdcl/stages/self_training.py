@@ -14,6 +14,7 @@ from tdcl.data.languages import are_foreign
 from tdcl.errors import UserError
 from tdcl.job import Job
 from tdcl.runs.folder import Run, check_has_model
+from tdcl.schedulers.make_plan import check_order
 from tdcl.stages.base import Stage
 from tdcl.stages.choose_pool import part_for_round
 from tdcl.stages.guess_scores import GuessScore
@@ -53,6 +54,7 @@ def round_stages(job: Job, splits: Splits) -> list[Stage[Any]]:
     assert pool is not None
     _check(job)
     ordered = job.in_random_order() if job.recipe.name == AUTO else job.replace(recipe=DEFAULT_RECIPE, teacher=None)
+    check_order(ordered.scheduler, ordered.curriculum)
     untested = Splits(train=splits.train, dev=splits.dev, guide=splits.guide, unlabelled=pool)
     dev_judges = bool(np.mean(are_foreign(pool, splits.dev)) < 0.5)
     new_round = partial(Round, ordered=ordered, dev_judges=dev_judges, labelled=splits.train)

@@ -7,6 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tdcl.data.examples import Examples, Splits
 from tdcl.data.supervision import Supervision, loss_weights
 from tdcl.errors import UserError
@@ -28,6 +31,7 @@ log = logging.getLogger(__name__)
 
 class Teaching(RunStage):
     takes: ClassVar[tuple[type, ...]] = (Job, Splits, Start, Supervision)
+    number: int = 0  # of the round, if it is one
 
     def check(self, context: Context) -> None:
         from tdcl.inference.generation import check_has_prompts, needs_writing
@@ -51,22 +55,24 @@ class Teaching(RunStage):
         return replace(self, job=job, splits=self.input_of(Splits, inputs) or self.splits)
 
     def lesson(self, context: Context, plan: Plan, inputs: Mapping[str, Any], vectors: Vectors | None = None) -> Lesson:
-        train, options = self.splits.train, self.job.training
-        supervision = [value for value in inputs.values() if isinstance(value, Supervision)]
-        if options.class_weights == "balanced":
-            supervision.append(Supervision.balancing(train))
-        leg = Leg(context.pretrained(self.job).encode(train), plan, options, loss_weights(supervision, train))
-        leg = replace(leg, thinning=self.thinning(context))
+        data, options = context.pretrained(self.job).encode(self.splits.train), self.job.training
+        leg = Leg(data, plan, options, self.row_weights(inputs), self._thinning(context))
         start = self.input_of(Start, inputs) or Start(options.model, vectors)
         return Lesson(start, [leg], records_dynamics=self.role == Role.TEACHER)
 
-    def thinning(self, context: Context, number: int = 0) -> Thinning | None:
+    def row_weights(self, inputs: Mapping[str, Any]) -> NDArray[np.float32] | None:
+        supervision = [value for value in inputs.values() if isinstance(value, Supervision)]
+        if self.job.training.class_weights == "balanced":
+            supervision.append(Supervision.balancing(self.splits.train))
+        return loss_weights(supervision, self.splits.train)
+
+    def _thinning(self, context: Context) -> Thinning | None:
         """Only beside guessed classes of single texts. Other labels may turn on one word."""
         train = self.splits.train
         if train.guessed is None or not train.has_classes or train.pairs is not None:
             return None
         special = context.pretrained(self.job).tokenizer.all_special_ids
-        return Thinning(special, derive_seed(self.job.training.seed, "round", number))
+        return Thinning(special, derive_seed(self.job.training.seed, "round", self.number))
 
     def teach(
         self,
