@@ -261,7 +261,7 @@ def test_a_column_that_holds_no_shared_ids_changes_nothing(ids):
 def test_further_columns_are_read_as_numbers():
     def examples(**options):
         reader = ExampleReader(Columns(**options), "utf-8", OBJECTIVES["single-label"]())
-        return reader.read(rows("1212", level=["3", "hard", "0,5", 2]), "the table", numbers=["level", "label"])
+        return reader.read_training(rows("1212", level=["3", "hard", "0,5", 2]), numbers=["level", "label"])[0]
 
     with pytest.raises(tdcl.UserError, match="row 1: column 'level' holds 'hard', not a number"):
         examples()

@@ -24,7 +24,7 @@ from tdcl.tables.columnar import select_columns
 from tdcl.tables.export import distinct_names, write_delimited, write_rows
 from tdcl.tables.streaming import RowStream, open_rows
 from tdcl.tables.table import Table, Wanted, as_text
-from tdcl.tasks.from_table import InputColumns, input_faults, inputs_of, with_further_columns
+from tdcl.tasks.table_inputs import InputColumns, input_faults, inputs_of, with_further_columns
 
 if TYPE_CHECKING:
     from tdcl.inference.predictor import Predictor

@@ -57,8 +57,8 @@ class Custom(SeparableTask):
         if self.config.holdout_latest and not self.holds_out_dev:
             raise UserError("--holdout-latest and --dev-file both say which rows are dev. Drop one.")
         reader = self._reader(options, label_names)
-        train = reader.read(self.train_source(), "the training table", is_training=True, numbers=self.numbers)
-        if (unlabelled := reader.unlabelled) and options.unlabelled is None:
+        train, unlabelled = reader.read_training(self.train_source(), self.numbers)
+        if unlabelled and options.unlabelled is None:
             log.info(
                 "%s: the %d rows with a blank label are learnt only where a sheet answers them, or with --unlabelled",
                 train.source,

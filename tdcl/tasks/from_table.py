@@ -1,9 +1,8 @@
 """Turns a user's table into examples, by the columns that the user names."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal
 
@@ -16,48 +15,36 @@ from tdcl.data.origins import UniqueIds, parallel_lines, plausible_ids, repeated
 from tdcl.errors import UserError, excerpt
 from tdcl.messages import log
 from tdcl.objectives import LabelColumn, Labels, Objective, implied_objective
-from tdcl.tables.bad_rows import BadRowsError, Faults, Unskippable, describe_bad_rows, read_rows, refuse_bad_rows
+from tdcl.tables.bad_rows import BadRowsError, Faults, Unskippable, describe_bad_rows, refuse_bad_rows
 from tdcl.tables.cells import ambiguity_of, numbers_in
-from tdcl.tables.delimited import Quoting
 from tdcl.tables.reading import read_table
 from tdcl.tables.table import (
     HIDDEN,
     UNNAMED,
     USUAL_ID,
-    RowNumber,
     Table,
     Wanted,
     as_text,
     column_key,
     leave_out,
-    text_fault,
 )
-from tdcl.tasks.blank_labels import is_blank, lack_labels
+from tdcl.tasks.blank_labels import lack_labels, split_off_unlabelled, unlabelled_in
 from tdcl.tasks.side_columns import DATE, TIME, SideColumns, SideReader
+from tdcl.tasks.table_inputs import (
+    GIVEN_ID,
+    ID,
+    InputColumns,
+    choices_in,
+    ids_in,
+    input_faults,
+    inputs_of,
+    with_further_columns,
+)
 
-GIVEN_ID = f"{UNNAMED}given id"  # in `Examples.columns`: the file's own, which ties rows to those of other files
-ID, _LINE = f"{UNNAMED}id", f"{UNNAMED}line"
+_LINE = f"{UNNAMED}line"
 REMEDY = "Name them with --text-columns and --label-column; if the file has no header, give numbers from 0."
 _NO_NUMBER = "not a number. Number any levels in order."
 _FOR_BLANKS = " With --unlabelled, a model labels the rows whose label is blank, and learns from them too."
-_FOR_LISTS = " For a list of words, pass --objective token-classification; for messages, --objective causal-lm."
-
-
-# These affect the result only through the data, whose fingerprint a run keeps.
-@dataclass(frozen=True, kw_only=True)
-class InputColumns:
-    text_columns: tuple[str, ...] = option(
-        ("text",), "one column, or two for pairs; numbers from 0 if no header", metavar="NAME", affects_result=False
-    )
-    choice_columns: tuple[str, ...] = option(
-        (), "for multiple choice: a column per choice, or one of lists", metavar="NAME", affects_result=False
-    )
-    quoting: Quoting = option("auto", "whether quotes enclose fields or are ordinary text", affects_result=False)
-    skip_bad_rows: bool = option(False, "leave out rows that cannot be used, and say which", affects_result=False)
-
-    def __post_init__(self) -> None:
-        if len(self.text_columns) not in (1, 2):
-            raise UserError(f"--text-columns takes one column or two, not {len(self.text_columns)}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +81,7 @@ def several_label_columns(first: str, second: str) -> UserError:
 class ExampleReader:
     """Reads one table after another. The first fixes the classes, or how answers are written, unless they are given.
 
-    With `has_pool`, the training table's rows with a blank label are no fault, and become `unlabelled`.
+    With `has_pool`, the training table's rows with a blank label are no fault, but unlabelled rows.
     """
 
     def __init__(
@@ -106,7 +93,6 @@ class ExampleReader:
         *,
         has_pool: bool = False,
     ) -> None:
-        self.unlabelled: Examples | None = None
         self._has_pool = has_pool
         self._columns = columns
         self._encoding = encoding
@@ -117,33 +103,40 @@ class ExampleReader:
         if self._more_labels and not self._objective.takes_several_columns:
             raise several_label_columns(*columns.label_columns[:2])
 
-    def read(
-        self,
-        source: Any,
-        name: str,
-        *,
-        need_labels: bool = True,
-        is_training: bool = False,
-        numbers: Sequence[str] = (),
-    ) -> Examples:
-        """`numbers` names further columns, for `Examples.columns`."""
+    def read(self, source: Any, name: str, *, need_labels: bool = True) -> Examples:
+        sides = SideReader(self._columns, is_test=not need_labels)
+        table = sides.with_times(self._table(source, self._wanted(need_labels=need_labels), name, sides))
+        table, labels = self._good_rows(self._without_withheld_labels(table, need_labels), is_training=False)
+        return self._examples(table, labels, source, sides)
+
+    def read_training(self, source: Any, numbers: Sequence[str] = ()) -> tuple[Examples, Examples | None]:
+        """The labelled rows, and any others. `numbers` names further columns, for `Examples.columns`."""
+        columns, sides, unlabelled = self._columns, SideReader(self._columns, is_training=True, is_test=False), None
+        table = self._table(source, self._wanted(numbers), "the training table", sides)
+        if self._has_pool:
+            lacking = lack_labels(table, columns.label_columns, self._objective)
+            table, offered = split_off_unlabelled(table, lacking, columns, self._faults_outside_labels)
+            unlabelled = None if offered is None else unlabelled_in(offered, columns, self._objective, sides)
+        table = sides.with_times(self._with_numbers(table, numbers))
+        table, labels = self._good_rows(self._without_withheld_labels(table, need_labels=True), is_training=True)
+        return self._examples(table, labels, source, sides, numbers), unlabelled
+
+    def _wanted(self, numbers: Sequence[str] = (), *, need_labels: bool = True) -> Wanted:
         columns = self._columns
         inputs, ids = [*columns.text_columns, *columns.choice_columns], list(filter(None, [columns.id_column]))
         is_named = self._label != self._objective.defaults.get("label_column")
         labelled = list(columns.label_columns) if self._objective.needs_label_column or is_named else []
-        required = list(dict.fromkeys([*inputs, *labelled, *ids, *numbers] if need_labels else [*inputs, *numbers]))
-        wanted = Wanted(
+        required = list(dict.fromkeys([*inputs, *labelled, *ids, *numbers] if need_labels else inputs))
+        return Wanted(
             required,
             [name for name in (*columns.label_columns, *(ids or [USUAL_ID])) if name not in required],
             remedy=REMEDY + " Check --difficulty-column too." * bool(numbers),
             words_and_tags=(inputs[0], self._label) if self._objective.reads_conll else None,
         )
-        sides = SideReader(columns, is_training=is_training, is_test=not need_labels)
-        table = self._table(source, wanted, name, sides)
-        if is_training and self._has_pool:
-            table = self._without_unlabelled(table, sides)
-        table = sides.with_times(self._with_numbers(table, numbers))
-        table, labels = self._good_rows(self._without_withheld_labels(table, need_labels), is_training)
+
+    def _examples(
+        self, table: Table, labels: Labels, source: Any, sides: SideReader, numbers: Sequence[str] = ()
+    ) -> Examples:
         sides.note_lack_of_groups(table)
         if labels.positions is None and labels.targets is None:
             name = self._label.partition("|")[0]
@@ -151,7 +144,7 @@ class ExampleReader:
         else:
             self._settled = Labels(names=labels.names, answer_format=labels.answer_format)
         return Examples(
-            **inputs_of(table, columns, self._objective),
+            **inputs_of(table, self._columns, self._objective),
             labels=labels.positions,
             targets=labels.targets,
             label_names=self._settled.names,
@@ -178,22 +171,6 @@ class ExampleReader:
         return (
             table.with_columns(**{GIVEN_ID: ids_in(table, columns.id_column or USUAL_ID)}) if self._has_pool else table
         )
-
-    def _without_unlabelled(self, table: Table, sides: SideReader) -> Table:
-        """A row whose text is bad stays, to be refused or skipped with the others."""
-        columns, objective = self._columns, self._objective
-        lacking = np.array(lack_labels(table, columns.label_columns, objective))
-        if lacking.all():
-            raise UserError(f"{table.source} has no labelled rows. Label a few of each class, or check --label-column.")
-        if not lacking.any():
-            return table
-        table = replace(table, lines=table.lines or list(map(RowNumber, range(len(table)))))
-        is_offered = lacking & ~np.isin(np.arange(len(table)), list(self._faults_outside_labels(table)))
-        if is_offered.any():
-            self.unlabelled = unlabelled_in(table.where(is_offered.tolist()), columns, objective, sides)
-        rest = table.where((~is_offered).tolist())
-        is_empty = [lacks and lacks_text(rest, columns, row) for row, lacks in enumerate(lacking[~is_offered])]
-        return leave_out(rest, is_empty, "with neither text nor label")
 
     def _with_numbers(self, table: Table, names: Sequence[str]) -> Table:
         for name in names:
@@ -307,105 +284,13 @@ class ExampleReader:
                 more_names=self._more_labels,
                 text_names=columns.text_columns,
                 is_stated=self._is_stated,
-                choices=_choices(table, columns) if columns.choice_columns else None,
+                choices=choices_in(table, columns) if columns.choice_columns else None,
                 parts=inputs_of(table, columns, objective).get("parts") if objective.reads_parts else None,
                 earlier=earlier,
             )
         )
 
 
-def with_further_columns(wanted: Wanted, objective: Objective) -> Wanted:
-    return wanted.with_more(optional=objective.further_columns)
-
-
-def input_faults(table: Table, columns: InputColumns, objective: Objective) -> Faults:
-    """The rows whose texts or choices cannot be used. One of two texts may be blank."""
-    if objective.reads_parts:
-        return _parts_faults(table, columns, objective)
-    faults: Faults = {}
-    for name in columns.text_columns:
-        for row, reason in table.text_faults(name).items():
-            is_filled = {other: as_text(table.columns[other][row]).strip() for other in columns.text_columns}
-            if is_filled[name] or not any(is_filled.values()):
-                faults[row] = reason + _FOR_LISTS * isinstance(table.columns[name][row], list)
-    for row in range(len(table)) if columns.choice_columns else ():
-        cells = _choice_cells(table, columns, row)
-        if len(cells) < 2:
-            faults[row] = "it has fewer than two choices. Give --choice-columns a column for each, or one of lists."
-        for name, cell in cells:
-            if fault := text_fault(cell, name):
-                faults[row] = fault
-    return faults
-
-
-def _parts_faults(table: Table, columns: InputColumns, objective: Objective) -> Faults:
-    name, *others = *columns.text_columns, *columns.choice_columns
-    if others := [other for other in others if other in table.columns]:  # `arranged` may have joined them
-        raise UserError(
-            f"{objective.name} reads one column, but {others[0]!r} follows {name!r}. Join them in the file."
-        )
-
-    def unspellable(cell: Any) -> str | None:
-        return text_fault(json.dumps(objective.read_parts(cell), ensure_ascii=False, default=str), name)
-
-    subject = "the row" if "|" in name else f"column {name!r}"
-    found, faults = read_rows(unspellable, table.columns[name], subject=subject)
-    return faults | {row: fault for row, fault in found.items() if fault}
-
-
-def inputs_of(table: Table, columns: InputColumns, objective: Objective) -> dict[str, Any]:
-    """The fields of `Examples` that the model reads."""
-    if objective.reads_parts:
-        shown, parts = map(list, zip(*map(objective.read_parts, table.columns[columns.text_columns[0]]), strict=True))
-        return {"texts": shown, "parts": parts if any(parts) else None}
-    texts = [
-        [text if text.strip() else "" for text in map(as_text, table.columns[name])] for name in columns.text_columns
-    ]
-    if columns.choice_columns:
-        joined = [" ".join(filter(None, parts)) for parts in zip(*texts, strict=True)]
-        return {"texts": joined, "choices": _choices(table, columns)}
-    return dict(zip(("texts", "pairs"), texts, strict=False))
-
-
-def lacks_text(table: Table, columns: InputColumns, row: int) -> bool:
-    cells = (table.columns[name][row] for name in columns.text_columns if name in table.columns)
-    return row not in table.faults and all(map(is_blank, cells))
-
-
-def unlabelled_in(table: Table, columns: InputColumns, objective: Objective, sides: SideReader) -> Examples:
-    return Examples(
-        **inputs_of(table, columns, objective),
-        **sides.fields_of(table),
-        ids=table.columns[ID],
-        source=table.source,
-        lines=table.lines,
-        files=table.files,
-        columns={GIVEN_ID: table.columns[GIVEN_ID]},
-    )
-
-
-def ids_in(table: Table, column: str | None) -> list[str]:
-    """A column of ids. Blanks, if there is no such column or it holds lists, as one that numbers words does."""
-    cells = table.columns.get(column or "", [""] * len(table))
-    return ["" if isinstance(cell, list) else as_text(cell).strip() for cell in cells]
-
-
 def _as_number(column: str) -> str:
     """Where a column's numbers are kept, since it may be read as text too."""
     return f"{UNNAMED}number {column}"
-
-
-def _choices(table: Table, columns: InputColumns) -> list[list[str]]:
-    return [[as_text(cell) for _, cell in _choice_cells(table, columns, row)] for row in range(len(table))]
-
-
-def _choice_cells(table: Table, columns: InputColumns, row: int) -> list[tuple[str, Any]]:
-    """Each choice, after the name of its column."""
-    names = columns.choice_columns
-    cells = [table.columns[name][row] for name in names]
-    if len(cells) == 1 and isinstance(cells[0], list | tuple):
-        cells = list(cells[0])
-        names = names * len(cells)
-    while cells and not as_text(cells[-1]).strip():  # a question with fewer choices leaves the last ones blank
-        cells.pop()
-    return list(zip(names, cells, strict=False))

@@ -22,9 +22,9 @@ from tdcl.tables.chunks import parts_of
 from tdcl.tables.joining import short_names
 from tdcl.tables.table import RowNumber
 from tdcl.tasks.base import Task
-from tdcl.tasks.from_table import GIVEN_ID
 from tdcl.tasks.pool_files import PoolFile
 from tdcl.tasks.pool_sample import Draws, EvenSample, KeySet, draws_of
+from tdcl.tasks.table_inputs import GIVEN_ID
 
 _INPUTS = ("texts", "pairs", "choices", "parts")
 _DEFAULT_SIZE = 20_000

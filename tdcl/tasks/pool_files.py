@@ -11,8 +11,10 @@ from tdcl.tables.bad_rows import describe_bad_rows, refuse_bad_rows
 from tdcl.tables.chunks import read_chunks
 from tdcl.tables.joining import joined
 from tdcl.tables.table import UNNAMED, USUAL_ID, Table, Wanted
-from tdcl.tasks.from_table import GIVEN_ID, ID, Columns, InputColumns, ids_in, input_faults, lacks_text, unlabelled_in
+from tdcl.tasks.blank_labels import lacks_text, unlabelled_in
+from tdcl.tasks.from_table import Columns
 from tdcl.tasks.side_columns import SideColumns, SideReader
+from tdcl.tasks.table_inputs import GIVEN_ID, ID, InputColumns, ids_in, input_faults
 
 _NO_LABEL = f"{UNNAMED}label"
 _REMEDY = "--unlabelled takes a table with the text columns of the training rows; for single texts, also a .txt file."
