@@ -84,15 +84,9 @@ def _evaluate(path: str, splits: Sequence[str] | None, *, label_map: Sequence[st
     teachers = _baselines_of(runs) if keeps else []
     by_run, kept = {}, set()
     with holding([*runs, *teachers] if keeps else ()) as held:
-        if are_files:
-            fingerprints = list(map(mapping.fingerprint, chosen.values()))
-            names = names_for(list(chosen), fingerprints, [run for run in [*runs, *teachers] if run.finished])
-            chosen = dict(zip(names, chosen.values(), strict=True))
+        chosen = _named_as_kept(chosen, mapping, [*runs, *teachers]) if are_files else chosen
         to_keep = [name for name, test in chosen.items() if test.is_labelled and (are_files or name in tests.tests)]
-        adds = given.keys() & {"group_column", "metrics"}
-        behind = [
-            run.path for run in teachers if (to_keep and adds) or set(to_keep) - Run(run.path).outcome.tests.keys()
-        ]
+        behind = [run.path for run in teachers if _is_behind(run, to_keep, given)]
         for model in [*models, *behind]:
             if len(models) + len(behind) > 1:
                 log.info("Testing %s", model)
@@ -107,6 +101,18 @@ def _evaluate(path: str, splits: Sequence[str] | None, *, label_map: Sequence[st
         log.info("Kept the results on %s with %s, for tdcl-report", listing(sorted(kept)), path)
     languages = first.task.languages or list(tests.languages)
     return Findings({model: by_run[model] for model in models}, tables, list(map(MetricRecord.of, shown)), languages)
+
+
+def _named_as_kept(files: Mapping[str, Examples], label_map: LabelMap, runs: Sequence[Run]) -> dict[str, Examples]:
+    fingerprints = list(map(label_map.fingerprint, files.values()))
+    names = names_for(list(files), fingerprints, [run for run in runs if run.finished])
+    return dict(zip(names, files.values(), strict=True))
+
+
+def _is_behind(teacher: Run, tests: Sequence[str], given: Mapping[str, Any]) -> bool:
+    """Whether it lacks figures that its students are about to get. It is read anew, now that it is held."""
+    adds_figures = bool(given.keys() & {"group_column", "metrics"})
+    return bool(tests) and (adds_figures or not Run(teacher.path).outcome.tests.keys() >= set(tests))
 
 
 def _baselines_of(runs: Sequence[Run]) -> list[Run]:
