@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tdcl.config.components import AUTO, DEFAULT_SCHEDULER, Components
+from tdcl.config.components import AUTO, DEFAULT_SCHEDULER, Components, applicable
 from tdcl.config.fields import flag
 from tdcl.config.options import (
     CurriculumOptions,
@@ -54,7 +54,9 @@ def resolve(
         pool = pool_of_run(task, job.goal.objective, data, whole, splits.train, job.options)
         whole, splits = replace(whole, unlabelled=pool), replace(splits, unlabelled=pool)
     if data.reviewed or for_review:
-        review = read_review(data.reviewed, splits, whole, task.config, guesses_dev=bool(settled) and not for_review)
+        review = read_review(
+            data.reviewed, splits, whole, task.config, guesses_dev="split_copies" in settled and not for_review
+        )
         splits = review.applied() if data.reviewed else splits
         review = review if for_review or review.corrects else None  # new rows alone are just more training rows
     job = _job(components, splits.train, settled, review)
@@ -63,7 +65,7 @@ def resolve(
     texts = filter(None, (splits.train, splits.unlabelled))
     if task.multilingual_model and is_english and not all(knows_the_words(job.training.model, it) for it in texts):
         log.info("%s does not know this text's words, so the model is %s", job.training.model, task.multilingual_model)
-        job = replace(job.replace(model=task.multilingual_model), settled={"model": task.multilingual_model})
+        job = replace(job.replace(model=task.multilingual_model), settled={**settled, "model": task.multilingual_model})
     objective = job.goal.objective
     if objective.can_offer("text") and getattr(task.config, "skip_bad_rows", False):
         fit = partial(
@@ -106,7 +108,8 @@ def _job(components: Components, train: Examples, settled: Mapping[str, Any], re
 def _checked(given: Mapping[str, Any], settled: Mapping[str, Any] = {}) -> Components:
     """Refuses flags that do not go together."""
     given = {name: as_sources(value) if name == "unlabelled" else value for name, value in given.items()}
-    components = Components.of({**given, **{name: value for name, value in settled.items() if given.get(name) is None}})
+    unsaid = {name: value for name, value in settled.items() if given.get(name) is None}
+    components = Components.of(given | applicable(given | unsaid))
     teaching, training = components.configs[TeacherOptions], components.configs[TrainingOptions]
     if (data := components.configs[DataOptions]).max_unlabelled and data.unlabelled is None:
         raise UserError("--max-unlabelled limits the rows of --unlabelled. Add that flag, or drop this one.")

@@ -1,6 +1,7 @@
 """Reads a run folder. Nothing in one is ever executed."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -157,11 +158,17 @@ def read_parquet(path: Path) -> Any:
 
 
 def implied_options(folder: Path) -> dict[str, Any]:
-    """What a run or study of an earlier format took without being told, and must go on taking, in new seeds too."""
-    if (folder / "config.json").is_file() and (implied := Run(folder).record.implied):
-        return dict(implied)
-    study = study_folder(folder) / "study.json"
-    return upgrade.study(read_json(study)).get("implied", {}) if study.is_file() else {}
+    """What a run or study of an earlier version took without being told, and must go on taking, in new seeds too."""
+    study, implied = study_folder(folder), dict[str, Any]()
+    if (study / "study.json").is_file():
+        implied |= upgrade.study(read_json(study / "study.json")).get("implied", {})
+        for config in study.glob("*/seed-*/config.json"):
+            with suppress(UserError):  # another's damaged run is not this one's concern
+                implied |= upgrade.curriculum_rule(Run(config.parent).record.options)
+    if (folder / "config.json").is_file():
+        record = Run(folder).record
+        implied |= record.implied | upgrade.curriculum_rule(record.options)
+    return implied
 
 
 def study_folder(folder: Path) -> Path:
