@@ -146,7 +146,7 @@ def test_frozen_weights_train_in_bf16_and_are_saved_unrounded(small, tiny, tmp_p
 
 def test_a_small_models_scores_order_a_larger_ones_training(job_of, tiny, tmp_path):
     job = job_of("causal-lm") | {"model": tiny("llama"), "teacher_model": tiny("gpt2"), "lora_rank": 2}
-    run = tdcl.train(**job, scheduler="comp", difficulty="loss", save_dir=tmp_path)
+    run = tdcl.train(**job, scheduler="comp", curriculum_rule="paper", difficulty="loss", save_dir=tmp_path)
     assert tdcl.Run(tmp_path / "teacher").config["options"]["model"] == tiny("gpt2")
     assert run.results["curriculum_steps"] == 5
 

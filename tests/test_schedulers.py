@@ -45,9 +45,13 @@ KNOWN = {
 }
 
 
+def as_in_the_paper(name):
+    return {"curriculum_rule": "paper"} if name in PAPER[1:] else {}
+
+
 def plan_of(name, scores, **options):
     usual = {"batch_size": 16, "total_steps": 200, "seed": 3, "ranking": "global"}
-    return tdcl.make_plan(name, scores, **usual | options)
+    return tdcl.make_plan(name, scores, **usual | as_in_the_paper(name) | options)
 
 
 def stages_of(plan):
@@ -68,7 +72,7 @@ def rows_run(name, **options):
     scores = {"confidence": rows * 37 % 101 / 101, "variability": rows * 53 % 17 / 64, "correctness": rows * 7 % 4}
     scores |= {"length": rows * 11 % 23, "label": rows % 3, "suspicion": rows % 10 / 12}
     usual = {"batch_size": 4, "total_steps": 60, "curriculum_steps": 30, "seed": 1, "ranking": "global"}
-    follower, batches = Follower(tdcl.make_plan(name, scores, **usual | options)), []
+    follower, batches = Follower(tdcl.make_plan(name, scores, **usual | as_in_the_paper(name) | options)), []
     for step in range(60):
         batch, weights = follower.take(step)
         batches.append((batch if weights is None else batch[weights > 0]).tolist())
@@ -345,7 +349,7 @@ def test_sorted_is_one_pass_in_exact_order(scores):
 
 
 def test_the_authors_annealing_divides_by_filled_buckets_and_evens_its_batches(scores):
-    plan = tdcl.make_plan("anneal", scores, batch_size=32, total_steps=99, carry_by="filled", even_batches=True)
+    plan = plan_of("anneal", scores, batch_size=32, total_steps=99, carry_by="filled", even_batches=True)
     sizes = np.unique(scores["correctness"], return_counts=True)[1][::-1]
     first, second = plan.stage_starts()[1:3]
     lengths = [len(plan.batch(step)) for step in range(first, second)]

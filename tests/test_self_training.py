@@ -77,7 +77,7 @@ def test_a_killed_runs_guesses_never_serve_another(trained, options, monkeypatch
 
 def test_a_scheduler_orders_a_round_by_its_guesses(trained, options, tmp_path):
     changes = {"scheduler": "compvar", "teacher": str(trained.path), "rounds": 1, "log_interval": 1}
-    changes["ranking"] = "per-group"
+    changes |= {"ranking": "per-group", "curriculum_steps": 3}
     run = tdcl.train(**options | changes, save_dir=tmp_path)
     assert [line["pool_size"] for line in run.log("train")] == [16, 42, 59, 72, 72]
     scores = tdcl.read_scores(tmp_path / "scores-1.parquet")

@@ -40,7 +40,8 @@ def test_runs_open(cli):
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
 def test_scores_open_and_still_fit_their_data(cli, suffix):
     assert_allclose(tdcl.read_scores(f"scores.{suffix}")["margin"], tdcl.Run(TEACHER).scores["margin"])
-    assert "baseline's best step" in cli("plan", scheduler="comp", scores=f"scores.{suffix}", **OPTIONS).out
+    planned = cli("plan", scheduler="comp", curriculum_rule="paper", scores=f"scores.{suffix}", **OPTIONS)
+    assert "baseline's best step" in planned.out
 
 
 def test_the_study_is_recognised_as_finished_and_reports_the_same(cli):

@@ -60,4 +60,5 @@ def test_the_study_and_its_scores_open(cli):
     redrawn = json.loads(Path("study/summary.json").read_text())
     assert redrawn["arms"]["compvar"]["accuracy"] == summary["arms"]["compvar"]["accuracy"]
     assert_allclose(tdcl.read_scores("scores.csv")["margin"], tdcl.Run("study/random/seed-1").scores["margin"])
-    assert "baseline's best step" in cli("plan", scheduler="comp", scores="scores.csv", **OPTIONS).out
+    planned = cli("plan", scheduler="comp", curriculum_rule="paper", scores="scores.csv", **OPTIONS)
+    assert "baseline's best step" in planned.out

@@ -24,7 +24,9 @@ from tdcl.training.updater import Updater
 
 @pytest.fixture(scope="module")
 def student(small, tmp_path_factory):
-    return tdcl.train(scheduler="compvar", save_dir=tmp_path_factory.mktemp("student"), **small)
+    return tdcl.train(
+        scheduler="compvar", curriculum_rule="paper", save_dir=tmp_path_factory.mktemp("student"), **small
+    )
 
 
 def demo_data(small):
@@ -34,7 +36,7 @@ def demo_data(small):
 def test_the_command_prints_student_and_teacher_side_by_side(cli, small):
     first = cli("train", scheduler="compvar", difficulty="confidence", **small)
     assert re.search(r"teacher \(random\) +student \(compvar:confidence\)", first.out) and "synthetic" in first.out
-    assert "90% of the baseline's best step" in first.err and "\x1b" not in first.err
+    assert "of the budget, by --curriculum-rule short" in first.err and "\x1b" not in first.err
     (folder,) = Path("runs").glob("demo-compvar-*")
     before = snapshot(folder)
     again = cli("train", scheduler="compvar", log_interval=7, **small)
@@ -126,7 +128,9 @@ def test_training_learns_and_low_confidence_finds_the_wrong_labels(small, tmp_pa
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet"])
 def test_dumped_scores_give_the_same_student(cli, small, student, suffix):
     cli("score", student.path, "-o", f"scores{suffix}")
-    result = cli("train", scheduler="compvar", scores=f"scores{suffix}", save_dir="again", **small)
+    result = cli(
+        "train", scheduler="compvar", curriculum_rule="paper", scores=f"scores{suffix}", save_dir="again", **small
+    )
     assert "teacher (random)" in result.out and not Path("again/teacher").exists()
     assert timeless_log("again") == timeless_log(student.path)
 
@@ -150,11 +154,12 @@ def test_score_trains_a_teacher_when_given_a_task(cli, small, student):
 
 
 def test_a_teacher_stopped_early_is_no_baseline(cli, small, student):
-    result = cli("train", scheduler="comp", teacher_epochs=2, save_dir="run", **small)
+    options = small | {"scheduler": "comp", "curriculum_rule": "paper", "teacher_epochs": 2}
+    result = cli("train", save_dir="run", **options)
     assert "no baseline" in result.out and "half of the budget" in result.err
     # It follows the full learning-rate schedule as far as it goes.
     assert_array_equal(tdcl.Run("run").dynamics.logits, student.dynamics.logits[:2])
-    cli("train", scheduler="comp", teacher=student.path, teacher_epochs=2, save_dir="reused", **small)
+    cli("train", teacher=student.path, save_dir="reused", **options)
     assert timeless_log("reused") == timeless_log("run")
 
 

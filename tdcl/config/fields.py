@@ -60,11 +60,15 @@ def option(
     below: float | None = None,
     metavar: str | None = None,
     affects_result: bool = True,
+    formerly: T | None = None,
 ) -> T:
-    """Declares a config field. One that does not affect the result may change when a run resumes."""
+    """Declares a config field. One that does not affect the result may change when a run resumes.
+
+    `formerly` is how runs behaved before the option existed, if that is not its default.
+    """
     bounds = {"at least": at_least, "above": above, "at most": at_most, "below": below}
     metadata = {"help": help, "bounds": bounds, "metavar": metavar, "affects_result": affects_result}
-    return field(default=default, metadata=metadata)
+    return field(default=default, metadata=metadata | {"formerly": formerly})
 
 
 def flag(name: str) -> str:
@@ -121,8 +125,9 @@ class Option:
 
     @property
     def stored_default(self) -> Any:
-        """As JSON holds it."""
-        default = self.default
+        """The value that a run's identity leaves out, as JSON holds it."""
+        formerly = self.field.metadata.get("formerly")
+        default = self.default if formerly is None else formerly
         return None if default is MISSING else list(default) if isinstance(default, tuple) else default
 
     def add_to(self, group: argparse._ActionsContainer, default: Any) -> None:

@@ -10,13 +10,11 @@ from tdcl.config.fields import option
 from tdcl.sampling import Rows
 from tdcl.schedulers.base import Scheduler, register_scheduler
 from tdcl.schedulers.course import Course
+from tdcl.schedulers.length import Ruled, is_short
 from tdcl.schedulers.phases import Phase
 
 
-@register_scheduler("anneal")
-class Anneal(Scheduler):
-    """One stage per bucket, with a small share of each earlier bucket."""
-
+class Staged(Scheduler):
     difficulty = "correctness"
 
     @dataclass(frozen=True, kw_only=True)
@@ -27,7 +25,7 @@ class Anneal(Scheduler):
 
     def carried(self, sizes: Rows, possible: int) -> Rows:
         """How many examples of each bucket return in every later stage."""
-        return -(-sizes // possible)
+        raise NotImplementedError
 
     def phases(self, course: Course) -> Sequence[Phase]:
         sizes, possible = course.buckets(self.config.num_buckets)
@@ -37,7 +35,20 @@ class Anneal(Scheduler):
         def counts(stage: int) -> Rows:
             return carried * (bucket < stage) + sizes * (bucket == stage)
 
-        return [course.stages(sizes, counts, even=self.config.even_batches)]
+        within = course.curriculum_steps if is_short(self) else None
+        return [course.stages(sizes, counts, even=self.config.even_batches, within=within)]
+
+
+@register_scheduler("anneal")
+class Anneal(Staged):
+    """One stage per bucket, with a small share of each earlier bucket."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Config(Staged.Config, Ruled):
+        pass
+
+    def carried(self, sizes: Rows, possible: int) -> Rows:
+        return -(-sizes // possible)
 
 
 @register_scheduler("annealvar")
@@ -48,7 +59,7 @@ class AnnealVar(Anneal):
 
 
 @register_scheduler("baby-step")
-class BabyStep(Anneal):
+class BabyStep(Staged):
     """One stage per bucket, with all of the earlier buckets."""
 
     def carried(self, sizes: Rows, possible: int) -> Rows:
@@ -56,7 +67,7 @@ class BabyStep(Anneal):
 
 
 @register_scheduler("one-pass")
-class OnePass(Anneal):
+class OnePass(Staged):
     """One stage per bucket, with nothing of the earlier buckets."""
 
     def carried(self, sizes: Rows, possible: int) -> Rows:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tdcl.config.fields import option
 from tdcl.schedulers.base import Scheduler, register_scheduler
 from tdcl.schedulers.course import Course
+from tdcl.schedulers.length import Ruled
 from tdcl.schedulers.phases import Phase
 
 
@@ -18,7 +19,7 @@ class Competence(Scheduler):
     """Uniform draws from a growing pool of the easiest examples."""
 
     @dataclass(frozen=True, kw_only=True)
-    class Config:
+    class Config(Ruled):
         pacing: Literal["root", "linear", "quadratic", "exponential", "step"] = option("root", "how the pool grows")
         initial_competence: float = option(0.01, "share of the data in the first pool", above=0, at_most=1)
         pacing_degree: float = option(2.0, "degree of the root", at_least=1)

@@ -95,12 +95,29 @@ class Course:
         size, larger = divmod(len(self.ranking), filled)
         return size + (np.arange(filled) < larger), count
 
-    def stages(self, sizes: ArrayLike, counts: Callable[[int], Sequence[int] | Rows], *, even: bool = False) -> Phase:
-        """One stage per bucket. Stage k is a shuffled pass over `counts(k)[b]` fresh draws from each bucket b."""
+    def stages(
+        self,
+        sizes: ArrayLike,
+        counts: Callable[[int], Sequence[int] | Rows],
+        *,
+        even: bool = False,
+        within: int | None = None,
+    ) -> Phase:
+        """One stage per bucket. Stage k is a shuffled pass over `counts(k)[b]` fresh draws from each bucket b.
+
+        To end `within` so many steps, every stage stops after the same share of its pass.
+        """
         mixer = BucketMixer(self.ranking, sizes, self.weights, seed=self.seed)
-        lengths = [int(np.sum(counts(stage))) for stage in range(np.size(sizes))]
-        kind = EvenPasses if even else Passes
-        return kind(lengths, lambda stage: self._mixed(mixer.mix(counts(stage), stage), stage), self.batch_size)
+        lengths = np.array([np.sum(counts(stage)) for stage in range(np.size(sizes))], np.int64)
+        if within is not None:
+            lengths = _shortened(lengths, self.batch_size, within)
+        stages = np.flatnonzero(lengths).tolist()
+
+        def build(number: int) -> Rows:
+            stage = stages[number]
+            return self._mixed(mixer.mix(counts(stage), stage)[: lengths[stage]], stage)
+
+        return (EvenPasses if even else Passes)(lengths[stages].tolist(), build, self.batch_size)
 
     @property
     def _least_pool(self) -> int:
@@ -121,6 +138,14 @@ def _epoch(kept: Rows | None, size: int, strata: Rows | None, seed: int, number:
     seed = derive_seed(seed, "epoch", number)
     rows = shuffled(np.arange(size) if kept is None else kept, seed=seed)
     return rows if strata is None else interleave(rows, strata, seed=seed)
+
+
+def _shortened(lengths: Rows, batch_size: int, steps: int) -> Rows:
+    """To whole batches, since a step on a few rows moves the weights as far as any. A small stage may get none."""
+    ends = np.cumsum(-(-lengths // batch_size))
+    if ends[-1] <= steps:
+        return lengths
+    return np.minimum(lengths, batch_size * np.diff(-(-ends * steps // ends[-1]), prepend=0))
 
 
 def _sizes_by_value(values: NDArray[Any]) -> Rows:

@@ -19,6 +19,7 @@ from tdcl.sampling import Rows
 from tdcl.schedulers.base import SCHEDULERS, Scheduler, reacts
 from tdcl.schedulers.choose_order import choose_options
 from tdcl.schedulers.course import Course
+from tdcl.schedulers.length import curriculum_length
 from tdcl.schedulers.plan import Plan, opening_only
 from tdcl.schedulers.ranking import arranged, easy_to_hard
 from tdcl.schedulers.score_columns import ScoreColumns
@@ -33,7 +34,7 @@ def make_plan(
 
     `scores` is a `Scores`, or any mapping of column name to array; for `random` it may be just the number
     of examples. `options` are the curriculum's flags and the scheduler's own, such as `difficulty`, `order`,
-    `ranking`, `curriculum_steps` (half of `total_steps` unless given), `drop_hardest` and `pacing`.
+    `ranking`, `curriculum_steps`, `curriculum_rule`, `drop_hardest` and `pacing`.
     Scores that have classes are ranked within each class, unless `ranking` says otherwise.
     `groups` has each row's group, in place of the scores' own column `group`.
     """
@@ -117,7 +118,7 @@ def plan_for(
         weights=_weights(scheduler, columns, kept),
         batch_size=batch_size,
         total_steps=total_steps,
-        curriculum_steps=options.curriculum_steps or -(-total_steps // 2),
+        curriculum_steps=curriculum_length(scheduler, options, total_steps)[0],
         seed=seed,
         columns=columns,
         options=options,

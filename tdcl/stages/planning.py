@@ -14,6 +14,7 @@ from tdcl.runs.records import Results
 from tdcl.schedulers.base import reacts
 from tdcl.schedulers.even_groups import EvenGroups
 from tdcl.schedulers.importance import Importance
+from tdcl.schedulers.length import curriculum_length, is_short
 from tdcl.schedulers.make_plan import plan_for
 from tdcl.schedulers.plan import Plan
 from tdcl.stages.identity import baseline_results
@@ -58,18 +59,15 @@ def plan_job(job: Job, splits: Splits, scores: Scores | None, asked: Job | None 
     training, size = job.training, len(splits.train)
     scores = scores or Scores.for_examples(splits.train)
     budget, baseline = training.budget(size), baseline_results(job, splits, scores)
-    if steps := job.curriculum.curriculum_steps:
-        reason = "as --curriculum-steps says"
-    elif baseline:
-        steps = max(1, -(-9 * baseline.best_step // 10))
-        reason = f"90% of the baseline's best step, {baseline.best_step:,}"
-    else:
-        steps, reason = -(-budget // 2), "half of the budget, as there is no baseline"
+    steps, reason = curriculum_length(job.scheduler, job.curriculum, budget, baseline.best_step if baseline else None)
     options = replace(job.curriculum, curriculum_steps=steps)
     plan = plan_for(job.scheduler, scores, options, training.batch_size, budget, training.seed)
 
     if stages := len(plan.stage_starts()):
-        reason = f"in {stages} stages" if stages > 1 else "in one pass"
+        is_cut = is_short(job.scheduler) and plan.curriculum_steps == steps
+        reason = (f"in {stages} stages" if stages > 1 else "in one pass") + (
+            f", cut to fit: {reason}" if is_cut else ""
+        )
     description = (
         f"The curriculum takes {plan.curriculum_steps:,} of {budget:,} steps ({reason}); the rest are in random order."
     )
@@ -83,7 +81,8 @@ def plan_job(job: Job, splits: Splits, scores: Scores | None, asked: Job | None 
         description = f"{job.scheduler.name} reacts to the student after each dev evaluation, over {budget:,} steps."
     if plan.num_kept < size:
         description += f" Pruning keeps {plan.num_kept:,} of {size:,} examples."
-    uses_baseline = baseline and not (job.curriculum.curriculum_steps or stages) and plan.curriculum_steps > 0
+    has_own_length = job.curriculum.curriculum_steps or stages or is_short(job.scheduler)
+    uses_baseline = baseline and not has_own_length and plan.curriculum_steps > 0
     needs = {DIFFICULTIES[name].needs if name in DIFFICULTIES else "dynamics" for name in asked.score_columns}
     record = teacher_record(scores)
     return Planned(

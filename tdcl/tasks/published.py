@@ -21,7 +21,8 @@ from tdcl.tasks.base import SeparableTask
 
 def paper_settings(lr: float, *, batch_size: int = 32, max_length: int = 128, epochs: int = 10) -> dict[str, Any]:
     """Naming `eval_interval` keeps the paper's rhythm under auto too."""
-    return {"lr": lr, "batch_size": batch_size, "max_length": max_length, "epochs": epochs, "eval_interval": None}
+    training = {"lr": lr, "batch_size": batch_size, "max_length": max_length, "epochs": epochs, "eval_interval": None}
+    return training | {"curriculum_rule": "paper"}
 
 
 class Source:
