@@ -11,7 +11,7 @@ from tdcl import Examples, Splits
 from tdcl.resolve import resolve
 from tdcl.tables.export import write_table
 
-_DEV_SIZE = 1000
+_DEV_SIZE, _TEST_SIZE = 1000, 2000
 
 
 def _through_tdcl(**options: object) -> Splits:
@@ -73,6 +73,22 @@ def _poems(root: Path) -> Splits:
     return _files(train, dev, test, text_columns="1", label_column="2")
 
 
+def _massive(root: Path, language: str, column: str) -> Splits:
+    train, dev, test = (root / f"massive/{language}/{name}.csv" for name in ("train", "dev", "test"))
+    return _files(train, dev, test, text_columns="text", label_column=column)
+
+
+def _emobank(root: Path) -> Splits:
+    """Valence, from 1 to 5, as three classes."""
+    with (root / "emobank/emobank.csv").open(encoding="utf-8", newline="") as stream:
+        rows = [row for row in csv.DictReader(stream) if row["text"].strip()]
+    for row in rows:
+        row["label"] = "negative" if float(row["V"]) < 2.85 else "positive" if float(row["V"]) > 3.15 else "neutral"
+    return _from_rows(
+        *([[row["text"], row["label"]] for row in rows if row["split"] == name] for name in ("train", "dev", "test"))
+    )
+
+
 def really_labelled(root: Path, name: str, *, given: bool = False) -> Splits:
     """A set of noisy/, with its true labels or those really given. Dev has the rows that were given one."""
 
@@ -96,6 +112,9 @@ DATASETS: dict[str, Callable[[Path], Splits]] = {
     "multinli": _multinli,
     "paws": _paws,
     "qnli": _qnli,
+    "emobank": _emobank,
+    "massive-fr": lambda root: _massive(root, "fr", "label"),
+    "massive-de": lambda root: _massive(root, "de", "scenario"),
 }
 
 
@@ -104,6 +123,13 @@ def sample_rows(examples: Examples, size: int | None, seed: int) -> np.ndarray:
     order = np.random.default_rng(seed).permutation(len(examples))
     is_first = np.isin(np.arange(len(order)), np.unique(examples.labels[order], return_index=True)[1])
     return np.sort(np.concatenate([order[is_first], order[~is_first]])[:size])
+
+
+def sampled(splits: Splits, rows: int | None) -> Splits:
+    """As a user with this many training rows might have it, with a fifth as many for dev."""
+    train = splits.train.take(sample_rows(splits.train, rows, 0))
+    dev, test = splits.dev.sample(len(train) // 5, 0), splits.test["test"].sample(_TEST_SIZE, 0)
+    return Splits(train=train, dev=dev, test={"test": test})
 
 
 def as_table(examples: Examples) -> dict[str, list[str]]:

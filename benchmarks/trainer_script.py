@@ -17,32 +17,33 @@ def encoded(rows: list[dict[str, str]], tokenizer: Any, names: list[str]) -> lis
     return sorted(features, key=lambda row: len(row["input_ids"]))
 
 
-def train(arguments: argparse.Namespace) -> dict[str, float]:
-    files = [(arguments.folder / f"{name}.jsonl").read_bytes() for name in ("train", "dev", "test")]
+def train(folder: Path, output: str, model: str, lr: float, epochs: int, seed: int, precision: str) -> dict[str, float]:
+    files = [(folder / f"{name}.jsonl").read_bytes() for name in ("train", "dev", "test")]
     tables = [list(map(json.loads, file.splitlines())) for file in files]
     names = sorted({row["label"] for row in tables[0]})
-    tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
     training, dev, test = (encoded(rows, tokenizer, names) for rows in tables)
-    transformers.set_seed(arguments.seed)
+    transformers.set_seed(seed)
     trainer = transformers.Trainer(
-        transformers.AutoModelForSequenceClassification.from_pretrained(arguments.model, num_labels=len(names)),
+        transformers.AutoModelForSequenceClassification.from_pretrained(model, num_labels=len(names)),
         transformers.TrainingArguments(
-            arguments.output,
-            learning_rate=arguments.lr,
-            num_train_epochs=arguments.epochs,
+            output,
+            learning_rate=lr,
+            num_train_epochs=epochs,
             warmup_steps=0.1,
             per_device_train_batch_size=32,
             per_device_eval_batch_size=64,
-            train_sampling_strategy=arguments.batching,
+            train_sampling_strategy="group_by_length",
             eval_strategy="epoch",
             save_strategy="best",
             save_only_model=True,
             load_best_model_at_end=True,
             metric_for_best_model="accuracy",
-            bf16=arguments.precision == "bf16",
+            bf16=precision == "bf16",
             use_cpu=not torch.cuda.is_available(),
-            seed=arguments.seed,
+            seed=seed,
             disable_tqdm=True,
+            logging_nan_inf_filter=False,  # which would wait for the device at every step
         ),
         transformers.DataCollatorWithPadding(tokenizer),
         training,
@@ -57,15 +58,14 @@ def train(arguments: argparse.Namespace) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="has train.jsonl, dev.jsonl and test.jsonl")
-    parser.add_argument("output")
+    parser.add_argument("--folder", type=Path, required=True, help="has train.jsonl, dev.jsonl and test.jsonl")
+    parser.add_argument("--output", required=True)
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--lr", type=float, required=True)
     parser.add_argument("--epochs", type=int, default=3)
-    parser.add_argument("--batching", choices=["random", "group_by_length"], default="random")
     parser.add_argument("--precision", choices=["bf16", "fp32"], default="bf16")
     parser.add_argument("--seed", type=int, default=1)
-    print(json.dumps(train(parser.parse_args())))
+    print(json.dumps(train(**vars(parser.parse_args()))))
 
 
 if __name__ == "__main__":
