@@ -5,26 +5,29 @@
     python benchmarks/whole.py seconds --data DIR --curriculum --datasets multinli --rows 2000
 
 scores sweeps the script's rate on dev, then tests both over several seeds, on any device. seconds times whole
-processes, and needs a quiet machine. With --curriculum, tdcl runs a teacher and a compvar student under the script's
+processes at one rate, and needs a quiet machine. With --curriculum, tdcl runs a teacher and a compvar student under the script's
 own settings. A stopped benchmark carries on.
 """
 
 import argparse
 import contextlib
+import json
 import logging
 import math
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean, geometric_mean
-from typing import Any
+from typing import Any, NamedTuple
 
-from measuring import remembered, seconds, show
+import trainer_script
+from measuring import remembered, show
 from suite import DATASETS, sampled, write_files
 
 import tdcl
@@ -33,7 +36,7 @@ from tdcl.models.hardware import Hardware
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
-# The training rows, and where the script's sweep ended with that model. Only the first half chose auto's settings.
+# The training rows, and the script's rate, at which its sweep begins. Only the first half chose auto's settings.
 HALVES = {
     "tuning": {
         "banking77": (9003, 4e-4),
@@ -56,6 +59,14 @@ _BATCH, _EPOCHS = 32, 3
 _ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}  # as tdcl sets it
 
 Figures = dict[str, float]
+
+
+class Race(NamedTuple):
+    """The script's figure comes first, then tdcl's."""
+
+    scores: list[float]
+    seconds: list[float]
+    about: list[str]
 
 
 @dataclass
@@ -90,44 +101,40 @@ class Contest:
         options = {"folder": self.files["train_file"].parent, "model": self.model, "lr": self.rate, "epochs": _EPOCHS}
         return options | {"precision": Hardware.choose("auto", "auto").precision}
 
-    def of_tdcl(self, seed: int) -> Figures:
+    def of_tdcl(self, seed: int, *, timed: bool = False) -> Figures:
         def work(folder: str) -> Figures:
-            results = tdcl.train(**self.ours, seed=seed, save_dir=folder).results
+            options, taken = self.ours | {"seed": seed, "save_dir": folder}, {}
+            if timed:
+                taken["seconds"] = _python("-m", "tdcl_cli.train", *as_flags(options))[0]
+            results = (tdcl.Run(folder) if timed else tdcl.train(**options)).results
             test = results["test"]["test"]["accuracy"]
-            return {"dev": results["dev_accuracy"], "test": test, "steps": results["total_steps"]}
+            return {"dev": results["dev_accuracy"], "test": test, "steps": results["total_steps"], **taken}
 
-        return self._once(f"{self._arm}-{seed}", work)
+        return self._once(f"{'compvar' if self.curriculum else 'auto'}-{seed}", work, timed=timed)
 
-    def of_script(self, rate: float, seed: int) -> Figures:
-        import trainer_script
-
+    def of_script(self, rate: float, seed: int, *, timed: bool = False) -> Figures:
         def work(folder: str) -> Figures:
+            options = self.theirs | {"lr": rate, "seed": seed, "output": folder}
+            if timed:
+                taken, printed = _python(trainer_script.__file__, *as_flags(options))
+                return json.loads(printed.splitlines()[-1]) | {"seconds": taken}
             with contextlib.redirect_stdout(sys.stderr):
-                return trainer_script.train(**self.theirs | {"lr": rate}, output=folder, seed=seed)
+                return trainer_script.train(**options)
 
-        return self._once(f"script-{rate:g}-{seed}", work)
+        return self._once(f"script-{rate:g}-{seed}", work, timed=timed)
 
-    def timed(self) -> tuple[float, float]:
-        """The script's seconds, and tdcl's."""
-        script = [str(Path(__file__).with_name("trainer_script.py")), *as_flags(self.theirs), "--output"]
-        ours = ["-m", "tdcl_cli.train", *as_flags(self.ours), "--save-dir"]
-        return (
-            self._once("script-seconds", partial(_seconds_of_python, script)),
-            self._once(f"{self._arm}-seconds", partial(_seconds_of_python, ours)),
-        )
-
-    @property
-    def _arm(self) -> str:
-        return "compvar" if self.curriculum else "auto"
-
-    def _once(self, name: str, work: Callable[[str], Any]) -> Any:
+    def _once(self, name: str, work: Callable[[str], Figures], *, timed: bool) -> Figures:
+        """A timed run serves for its scores too."""
+        plain, with_time = (self.folder / f"{name}{end}.json" for end in ("", "-timed"))
         with tempfile.TemporaryDirectory() as folder:
-            return remembered(self.folder / f"{name}.json", partial(work, folder))
+            return remembered(with_time if timed or with_time.exists() else plain, partial(work, folder))
 
 
-def _seconds_of_python(words: list[str], folder: str) -> float:
-    command = [sys.executable, *words, folder]
-    return seconds(partial(subprocess.check_call, command, env=os.environ | _ALLOCATOR, stdout=sys.stderr))
+def _python(*words: str) -> tuple[float, str]:
+    """Its seconds, and what it printed."""
+    began = time.perf_counter()
+    printed = subprocess.check_output([sys.executable, *words], env=os.environ | _ALLOCATOR, text=True)
+    return time.perf_counter() - began, printed
 
 
 def best_rate(rate: float, dev_score: Callable[[float], float]) -> float:
@@ -137,33 +144,35 @@ def best_rate(rate: float, dev_score: Callable[[float], float]) -> float:
     return rate
 
 
-def show_scores(contests: Sequence[Contest], seeds: Sequence[int]) -> None:
-    def cells(theirs: float, ours: float) -> list[str]:
-        return [f"{100 * theirs:.1f}", f"{100 * ours:.1f}", f"{100 * (ours - theirs):+.1f}"]
-
-    rows, scores = [], {}
-    for contest in contests:
-        rate = best_rate(contest.rate, lambda rate, contest=contest: contest.of_script(rate, seeds[0])["dev"])
-        theirs, ours = [contest.of_script(rate, seed) for seed in seeds], list(map(contest.of_tdcl, seeds))
-        scores[contest.name] = [fmean(run["test"] for run in side) for side in (theirs, ours)]
-        steps = f"{fmean(run['steps'] for run in ours):,.0f}"
-        rows.append([contest.name, *cells(*scores[contest.name]), f"{contest.rows:,}", f"{rate:g}", steps])
-    for title, found in _by_half(scores).items():
-        rows.append([title, *cells(*map(fmean, zip(*found, strict=True))), "", "", ""])
-    show(["test accuracy", "Trainer", "tdcl", "gain", "rows", "Trainer's rate", "tdcl's steps"], rows)
+def race(contest: Contest, seeds: Sequence[int], *, timed: bool) -> Race:
+    rate = contest.rate if timed else best_rate(contest.rate, lambda rate: contest.of_script(rate, seeds[0])["dev"])
+    laps = [(contest.of_script(rate, seed, timed=timed), contest.of_tdcl(seed, timed=timed)) for seed in seeds]
+    scores, times = (
+        [fmean(run.get(name, math.nan) for run in side) for side in zip(*laps, strict=True)]
+        for name in ("test", "seconds")
+    )
+    return Race(scores, times, [f"{contest.rows:,}", f"{rate:g}", f"{laps[0][1]['steps']:,}"])
 
 
-def show_seconds(contests: Sequence[Contest]) -> None:
-    times = {contest.name: contest.timed() for contest in contests}
-    times |= {title: tuple(map(geometric_mean, zip(*found, strict=True))) for title, found in _by_half(times).items()}
-    rows = [[name, f"{theirs:.0f}", f"{ours:.0f}", f"{theirs / ours:.2f}x"] for name, (theirs, ours) in times.items()]
-    show(["seconds, with geometric means", "Trainer", "tdcl", "speed"], rows)
+def overall(races: Sequence[Race]) -> Race:
+    scores = [fmean(race.scores[side] for race in races) for side in (0, 1)]
+    return Race(scores, [geometric_mean(race.seconds[side] for race in races) for side in (0, 1)], [""] * 3)
 
 
-def _by_half(figures: dict[str, Any]) -> dict[str, list[Any]]:
-    """Only of the halves that are complete."""
-    groups = {f"{half} half": names for half, names in HALVES.items()} | {"all": SETS}
-    return {title: [figures[name] for name in names] for title, names in groups.items() if set(names) <= set(figures)}
+def show_races(races: dict[str, Race], *, timed: bool) -> None:
+    """The mean of a half is shown once it is complete. That of seconds is geometric."""
+    halves = {f"{half} half": names for half, names in HALVES.items()} | {"all": SETS}
+    means = {
+        title: overall([races[name] for name in names])
+        for title, names in halves.items()
+        if names.keys() <= races.keys()
+    }
+    rows = []
+    for name, ((theirs, ours), (slow, quick), about) in (races | means).items():
+        speed = [f"{slow:.0f}, {quick:.0f}", f"{slow / quick:.2f}x"] * timed
+        rows.append([name, *about, f"{100 * theirs:.1f}, {100 * ours:.1f}", f"{100 * (ours - theirs):+.1f}", *speed])
+    header = ["", "rows", "Trainer's rate", "tdcl's steps", "accuracy: Trainer, tdcl", "gain"]
+    show(header + ["seconds", "speed"] * timed, rows)
 
 
 def main() -> None:
@@ -175,7 +184,7 @@ def main() -> None:
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--lr", type=float, help="the script's rate, or where its sweep begins")
     parser.add_argument("--curriculum", action="store_true")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="for scores")
+    parser.add_argument("--seeds", type=int, nargs="+", help="else three for scores, and one for seconds")
     parser.add_argument("--save-dir", type=Path, default=Path("runs/whole"))
     given = parser.parse_args()
     logging.getLogger("tdcl").setLevel(logging.ERROR)
@@ -183,10 +192,9 @@ def main() -> None:
     contests = [
         Contest(name, given.rows or SETS[name][0], given.lr or SETS[name][1], *shared) for name in given.datasets
     ]
-    if given.measure == "scores":
-        show_scores(contests, given.seeds)
-    else:
-        show_seconds(contests)
+    timed = given.measure == "seconds"
+    seeds = given.seeds or ([1] if timed else [1, 2, 3])
+    show_races({contest.name: race(contest, seeds, timed=timed) for contest in contests}, timed=timed)
 
 
 if __name__ == "__main__":
