@@ -15,6 +15,7 @@ from tdcl.metrics.groups import WORST_GROUP
 from tdcl.metrics.intervals import Figures
 from tdcl.metrics.judge import LANGUAGE, SplitResult
 from tdcl.objectives import IMPLIED
+from tdcl.objectives.multi_label import MultiLabel
 from tdcl.reporting.classes import calibration_lines, featured_split, never_right
 from tdcl.reporting.distilled import distilled_notes, distilled_table
 from tdcl.reporting.group_summary import group_lines
@@ -181,15 +182,24 @@ def _side_by_side(run: Run, theirs: Results, metrics: Sequence[MetricRecord], ti
     return TextTable(header, rows, title)
 
 
+def _help_for_missed_classes(config: RunConfig) -> str:
+    if config.objective in IMPLIED:
+        if config.trained_with.get("class_weights") != "balanced":
+            return "Try --class-weights balanced --best-metric macro-f1."
+    elif not config.choice:
+        return f"Try --scheduler {AUTO}, which fits the rate and the steps to the file, or give them more rows."
+    elif config.objective == MultiLabel.name and config.best_metric.name != "macro-f1":
+        return "Try --best-metric macro-f1, which sets each label's own threshold on dev, or give them more rows."
+    return "Give them more rows."
+
+
 def _remarks(run: Run) -> Iterator[str]:
     config, results = run.record, run.outcome
     name, split = featured_split(results)
     yield from distilled_notes(run)
     yield from pool_notes(run)
     if missed := never_right(name, split):
-        can_weigh = config.objective in IMPLIED and config.trained_with.get("class_weights") != "balanced"
-        advice = "Try --class-weights balanced --best-metric macro-f1." if can_weigh else "Give them more rows."
-        yield f"{missed} {advice}"
+        yield f"{missed} {_help_for_missed_classes(config)}"
     yield from calibration_lines(results)
     if results.distilled and results.best_step == results.total_steps:
         yield f"The model kept is that of the last step. Training took {results.seconds.train:,.1f} s."
