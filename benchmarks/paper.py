@@ -1,0 +1,139 @@
+"""The paper's schedulers against random order, and against random order for as long as teacher and student together.
+
+    python benchmarks/paper.py --data DIR
+    python benchmarks/paper.py --data DIR --studies massive --launcher local --jobs 6
+
+Other flags go to tdcl-study. It wants a GPU, and a stopped benchmark carries on.
+"""
+
+import argparse
+import csv
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from measuring import show
+
+import tdcl
+from tdcl.api.evaluate import evaluate
+from tdcl.reporting.gaps import Pair, gap, metric_of
+from tdcl.runs.study import BASELINE, Study
+
+_TWO_WAY = ["neutral=non-entailment", "contradiction=non-entailment"]
+_THREE_WAY_TESTS = {
+    "hard": ["mnli/dev_hard.csv"],
+    "mismatched": ["mnli/dev_mismatched.csv"],
+    "counterfactual": ["cad_snli/revised_premise/test.csv", "cad_snli/revised_hypothesis/test.csv"],
+}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    flags: Sequence[object]
+    epochs: int
+    arms: Sequence[str]
+
+
+def _rows(*paths: Path) -> list[list[str]]:
+    rows = []
+    for path in paths:
+        with path.open(encoding="utf-8", newline="") as stream:
+            rows += [[row["premise"], row["hypothesis"], row["label"]] for row in csv.DictReader(stream)]
+    return rows
+
+
+def _write(path: Path, rows: list[list[str]], delimiter: str = ",") -> None:
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream, delimiter=delimiter).writerows(rows)
+
+
+def xnli(data: Path, folder: Path) -> Experiment:
+    """XNLI's own dev chooses the checkpoint, so all of MultiNLI's dev rows are free to be tests."""
+    files, header = folder / "data", ["premise", "hypothesis", "label"]
+    files.mkdir(parents=True, exist_ok=True)
+    _write(files / "train-en.tsv", _rows(data / "mnli/train.csv"), "\t")
+    for name, paths in {**_THREE_WAY_TESTS, "hans": ["hans/test.csv"]}.items():
+        _write(files / f"{name}.csv", [header, *_rows(*(data / path for path in paths))])
+    shutil.copyfile(data / "glue/diagnostic/diagnostic-full.tsv", files / "diagnostic-full.tsv")
+    flags = ["--task", "xnli", "--data", files, data / "xnli/labelled", "--lr", 2e-5, "--warmup", 0.06]
+    return Experiment(flags, 3, ["annealvar", "compvar"])
+
+
+def massive(data: Path, folder: Path) -> Experiment:
+    arms = [f"{name} {AS_IN_THE_PAPER}" for name in ("annealvar", "compvar")]
+    return Experiment(["--task", "massive", "--data", data / "massive"], 5, [*arms, "compvar", "random --unlabelled"])
+
+
+AS_IN_THE_PAPER = "--ranking global"
+EXPERIMENTS = {"xnli": xnli, "massive": massive}
+
+
+def train(experiment: Experiment, folder: Path, more: Sequence[str]) -> None:
+    """A study's arms share a budget, so the long control is a study of its own."""
+
+    def study(name: str, epochs: int, arms: Sequence[str]) -> None:
+        words = [*experiment.flags, "--epochs", epochs, "--schedulers", *arms, "--save-dir", folder / name, *more]
+        subprocess.run([sys.executable, "-m", "tdcl_cli.study", *map(str, words)], stdout=sys.stderr, check=True)
+
+    with ThreadPoolExecutor(2 if "--launcher" in more else 1) as pool:
+        list(
+            pool.map(study, ["arms", "long"], [experiment.epochs, 2 * experiment.epochs], [experiment.arms, [BASELINE]])
+        )
+
+
+def test_on_other_distributions(run: tdcl.Run, files: Path) -> None:
+    if "hans" not in run.outcome.tests:
+        evaluate(str(run.path), test_file=[files / f"{name}.csv" for name in _THREE_WAY_TESTS])
+        evaluate(str(run.path), test_file=files / "hans.csv", label_map=_TWO_WAY)
+
+
+def runs_in(folder: Path) -> dict[str, list[tdcl.Run]]:
+    arms, long = (Study.open(folder / name).finished() for name in ("arms", "long"))
+    named = {**arms, "random, twice as long": long[BASELINE]}
+    return {arm: [by_seed[seed] for seed in sorted(by_seed)] for arm, by_seed in named.items()}
+
+
+def tabulate(name: str, arms: dict[str, list[tdcl.Run]]) -> None:
+    """Random order's accuracy, and each other arm's difference from it, with its 95% interval."""
+    baselines = arms.pop(BASELINE)
+    tests, accuracy = baselines[0].outcome.tests, metric_of(baselines[0], "accuracy")
+    languages = [split for split, result in tests.items() if result.kind == "language"]
+    views = {"all languages": languages, "en": ["en"]} | {split: [split] for split in tests if split not in languages}
+
+    def cell(runs: list[tdcl.Run], splits: list[str]) -> str:
+        found = gap(list(map(Pair, runs, baselines)), splits, accuracy)
+        return f"{100 * found.mean:+.2f} ±{100 * (found.high - found.mean):.2f}"
+
+    def mean(splits: list[str]) -> str:
+        return f"{100 * fmean(run.outcome.tests[split].accuracy for run in baselines for split in splits):.2f}"
+
+    def time_ratio(runs: list[tdcl.Run]) -> str:
+        ratios = (run.outcome.best_step / other.outcome.best_step for run, other in zip(runs, baselines, strict=True))
+        return "" if runs[0].outcome.self_training else f"{fmean(ratios):.2f}"
+
+    rows = [[arm, *(cell(runs, splits) for splits in views.values()), time_ratio(runs)] for arm, runs in arms.items()]
+    show([name, *views, "time ratio"], [[BASELINE, *map(mean, views.values()), ""], *rows])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public datasets")
+    parser.add_argument("--studies", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
+    parser.add_argument("--save-dir", type=Path, default=Path("runs/paper"))
+    arguments, more = parser.parse_known_args()
+    for name in arguments.studies:
+        folder = arguments.save_dir / name
+        train(EXPERIMENTS[name](arguments.data, folder), folder, more)
+        if name == "xnli":
+            for run in (run for runs in runs_in(folder).values() for run in runs):
+                test_on_other_distributions(run, folder / "data")
+        tabulate(name, runs_in(folder))
+
+
+if __name__ == "__main__":
+    main()
