@@ -24,6 +24,7 @@ from tdcl.api.evaluate import evaluate
 from tdcl.reporting.gaps import Pair, gap, metric_of
 from tdcl.runs.study import BASELINE, Study
 
+_AS_IN_THE_PAPER = "--ranking global --curriculum-rule paper"
 _TWO_WAY = ["neutral=non-entailment", "contradiction=non-entailment"]
 _THREE_WAY_TESTS = {
     "hard": ["mnli/dev_hard.csv"],
@@ -65,11 +66,10 @@ def xnli(data: Path, folder: Path) -> Experiment:
 
 
 def massive(data: Path, folder: Path) -> Experiment:
-    arms = [f"{name} {AS_IN_THE_PAPER}" for name in ("annealvar", "compvar")]
+    arms = [f"{name} {_AS_IN_THE_PAPER}" for name in ("annealvar", "compvar")]
     return Experiment(["--task", "massive", "--data", data / "massive"], 5, [*arms, "compvar", "random --unlabelled"])
 
 
-AS_IN_THE_PAPER = "--ranking global"
 EXPERIMENTS = {"xnli": xnli, "massive": massive}
 
 
