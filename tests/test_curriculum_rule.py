@@ -1,7 +1,9 @@
 """How long the paper's schedulers take: on its tasks, on others, and in runs from before there was a choice."""
 
+import json
 import shutil
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,8 @@ from test_stored import OPTIONS
 
 import tdcl
 from tdcl.config.components import Components
+from tdcl.runs import upgrade
+from tdcl.tables.export import write_table
 
 RULED = ["comp", "compvar", "anneal", "annealvar"]
 
@@ -65,3 +69,31 @@ def test_earlier_runs_and_their_further_seeds_keep_the_papers_rule(cli, version)
     assert "already finished" in cli("train", save_dir="alone", **options).err
     assert "was paper, now short" in cli("train", save_dir="alone", curriculum_rule="short", status=2, **options).err
     assert "was compvar, now random" in cli("train", save_dir="alone", status=2, **OPTIONS).err
+
+
+@pytest.mark.parametrize(
+    ("objective", "labels"),
+    [
+        ("multi-label", [["common"]] * 30 + [["common", "rare"]] * 10),
+        ("token-classification", [["O", "O"]] * 30 + [["B-rare", "O"]] * 10),
+        ("regression", [1.0] * 30 + [5.0] * 10),
+    ],
+)
+def test_the_easy_end_keeps_the_mix_of_other_labels(cli, job_of, objective, labels):
+    texts = [[f"w{row}", "x"] if objective == "token-classification" else f"w{row}" for row in range(40)]
+    write_table(Path("rows.jsonl"), {"text": texts, "label": labels, "effort": range(40)})
+    options = job_of(objective) | {"train_file": "rows.jsonl", "dev_file": "rows.jsonl", "test_file": None}
+    options |= {"scheduler": "comp", "difficulty_column": "effort", "easy": "low", "batch_size": 8}
+
+    def rare_in_first_batch(ranking):
+        cli("plan", ranking=ranking, output="plan.jsonl", **options)
+        return sum(json.loads(line)["id"] >= 30 for line in Path("plan.jsonl").read_text().splitlines()[:8])
+
+    assert (rare_in_first_batch("global"), rare_in_first_batch("per-class")) == (0, 2)
+    assert Components.of({"task": "custom", "objective": objective}).defaults["ranking"] == "per-class"
+
+
+def test_earlier_runs_on_other_labels_keep_their_global_ranking(tmp_path):
+    stored = json.loads((ROOT / "tests/stored/format-2/stopped/config.json").read_text())
+    stored["options"] |= {"objective": "multi-label", "ranking": "global"}
+    assert upgrade.config(stored, tmp_path)["implied"]["ranking"] == "global"

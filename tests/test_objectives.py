@@ -226,10 +226,8 @@ def test_what_has_no_meaning_is_refused_or_noted(cli, job_of, student, objective
     assert "Try --drop-hardest" in cli("train", **job, drop_suspects=True, status=2).err
     assert "needs classes" in cli("train", **job, class_weights="balanced", status=2).err
     assert "no meaning for" in cli("train", **job, best_metric="mcc", status=2).err
-    assert (
-        "--ranking per-class has no effect"
-        in cli("plan", **job, scheduler="comp", ranking="per-class", teacher=student(objective).path).err
-    )
+    said = cli("plan", **job, scheduler="comp", ranking="per-class", teacher=student(objective).path).err
+    assert ("--ranking per-class has no effect" in said) == (objective == "causal-lm")
     assert "rules only for classes" in cli("plan", **job, scheduler="auto").out
     testing.check_objective(objective, **{name: value for name, value in job.items() if name != "objective"})
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from itertools import chain
 
 import numpy as np
 
@@ -21,6 +22,14 @@ def classes_by_row(examples: Examples) -> list[Collection[str]]:
         return [("",)] * len(examples)
     kinds = {name: name if examples.parts is None else _TAG_PREFIX.sub("", name) for name in examples.label_names}
     return [sorted({kinds[name] for name in target if name in kinds}) for target in examples.targets]
+
+
+def rarest_classes(examples: Examples) -> Rows:
+    """The rarest of each row's labels or kinds of tag, as a number. Rows with none share one."""
+    by_row = classes_by_row(examples)
+    sizes = Counter(chain.from_iterable(by_row))
+    places = {name: place for place, (_, name) in enumerate(sorted((size, name) for name, size in sizes.items()))}
+    return np.array([min(map(places.__getitem__, names), default=len(places)) for names in by_row], np.int64)
 
 
 class Clusters:

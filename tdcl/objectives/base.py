@@ -158,6 +158,10 @@ class Objective(Component):
         is_known = self.can_offer("numbers") or self.can_offer("label-probabilities")
         return is_known and self.can_guess() and self.output_scale(examples) is not None
 
+    def strata(self, examples: Examples) -> Rows | None:
+        """A number for each row, to stand in for its class under --ranking per-class. The easiest are often alike."""
+        return None
+
     def commonest_output(self, train: Examples) -> list[float]:
         """A row of outputs that `predict` turns into the best answer of one who reads no text. Empty if none is."""
         return []

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdcl.config.fields import option
+from tdcl.data.dealing import rarest_classes
 from tdcl.data.examples import Examples
 from tdcl.data.finding_classes import find_labels
 from tdcl.data.labels import class_positions, items_in, sorted_names, truth_of, unknown_labels
@@ -70,7 +71,7 @@ class MultiLabel(Objective):
     also_shown = ("micro-f1", "macro-f1")
     offers = ("answers", "class-counts", "label-probabilities", "sureness")
     signals = SIGNALS
-    defaults = {"ranking": "global", "label_column": "label|labels"}
+    defaults = {"label_column": "label|labels"}
     predictions = LabelSets
     takes_several_columns = True
 
@@ -104,6 +105,9 @@ class MultiLabel(Objective):
             [positions[name] for names in examples.targets for name in names], minlength=len(positions)
         )
         return OutputScale(np.log((counts + 1) / (len(examples) - counts + 1)))
+
+    def strata(self, examples: Examples) -> Rows:
+        return rarest_classes(examples)
 
     def commonest_output(self, train: Examples) -> list[float]:
         [(labels, _)] = Counter(map(frozenset, train.targets)).most_common(1)

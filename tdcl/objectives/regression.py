@@ -32,7 +32,6 @@ class Regression(Objective):
     also_shown = ("pearson", "rmse")
     offers = ("numbers",)
     signals = SIGNALS
-    defaults = {"ranking": "global"}
 
     @classmethod
     def fits_model(cls, config: Any) -> bool:
@@ -75,6 +74,10 @@ class Regression(Objective):
 
     def output_scale(self, examples: Examples) -> OutputScale:
         return OutputScale(np.mean(examples.targets, keepdims=True), _spread(examples))
+
+    def strata(self, examples: Examples) -> Rows:
+        """The tenth in which each number lies."""
+        return 10 * np.searchsorted(np.sort(examples.targets), examples.targets) // len(examples)
 
     def commonest_output(self, train: Examples) -> list[float]:
         return [float(np.mean(train.targets))]

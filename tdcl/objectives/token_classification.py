@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tdcl.data.dealing import rarest_classes
 from tdcl.data.examples import Examples
 from tdcl.data.labels import label_key
 from tdcl.data.predictions import ClassCounts, Predictions, as_objects, optional_columns, softmax
@@ -98,7 +99,6 @@ class TokenClassification(PerToken):
     metric = "entity-f1"
     offers = ("tags", "class-counts", "verdicts", "sureness")
     defaults = {
-        "ranking": "global",
         "text_columns": ("tokens|words|text|token|word",),
         "label_column": _TAG_COLUMN,
     }
@@ -142,6 +142,9 @@ class TokenClassification(PerToken):
 
     def fits(self, examples: Examples) -> bool:
         return super().fits(examples) and examples.parts is not None
+
+    def strata(self, examples: Examples) -> Rows:
+        return rarest_classes(examples)
 
     def commonest_output(self, train: Examples) -> list[float]:
         counts = Counter(chain.from_iterable(train.targets))

@@ -9,7 +9,7 @@ from tdcl.config.components import AUTO, DEFAULT_SCHEDULER
 from tdcl.data.predictions import Predictions
 from tdcl.metrics.classification import BUILT_IN
 from tdcl.metrics.judge import TEST, judge
-from tdcl.objectives import implied_objective
+from tdcl.objectives import IMPLIED, implied_objective
 from tdcl.runs.records import LEFT_OPEN, Results, Role, RunConfig
 from tdcl.storage import FORMAT, order_digest, reading
 from tdcl.tasks import TASKS
@@ -107,6 +107,8 @@ def progress(stored: Json, model_type: str) -> Json:
 
 def _implied(options: Json) -> Json:
     defaults_of_then = {name: options[name] for name in ("model", "max_length", "max_new_tokens") if name in options}
+    if options.get("objective") not in (None, *IMPLIED) and options.get("ranking", "global") == "global":
+        defaults_of_then["ranking"] = "global"
     return defaults_of_then | {"split_copies": True}
 
 

@@ -105,8 +105,9 @@ def plan_for(
     total_steps: int,
     seed: int,
     groups: Any = None,
+    strata: Rows | None = None,
 ) -> Plan:
-    columns = _columns_of(scores, groups)
+    columns = _columns_of(scores, groups, strata)
     if (asking := asks_for_groups(scheduler, options)) and columns.groups is None:
         raise UserError(f"{asking} needs each row's group. Give make_plan groups=, or the scores a column 'group'.")
     difficulty = difficulty_for(scheduler, options)
@@ -131,13 +132,13 @@ def plan_for(
             f"The curriculum takes {length:,} steps but the budget is {total_steps:,}, so it is cut there and its "
             "last examples come late or never. Raise --epochs, or shorten the curriculum."
         )
-    plan, arguments = Plan(scheduler, course, phases), (scores, options, batch_size, total_steps, seed, groups)
+    plan, arguments = Plan(scheduler, course, phases), (scores, options, batch_size, total_steps, seed, groups, strata)
     plan.remake = partial(_remake, loaded_user_dirs(), scheduler.name, values_of(scheduler.config), *arguments)
     return plan
 
 
-def _columns_of(scores: Any, groups: Any = None) -> ScoreColumns:
-    return ScoreColumns({"row": np.arange(int(scores))} if isinstance(scores, Integral) else scores, groups)
+def _columns_of(scores: Any, groups: Any = None, strata: Rows | None = None) -> ScoreColumns:
+    return ScoreColumns({"row": np.arange(int(scores))} if isinstance(scores, Integral) else scores, groups, strata)
 
 
 def _remake(user_dirs: Sequence[str], scheduler: str, config: dict[str, Any], *arguments: Any) -> Plan:

@@ -34,8 +34,8 @@ def arranged(rows: Rows, columns: ScoreColumns, options: CurriculumOptions, seed
     """Applies --ranking and --order to an easy-first ranking."""
     if options.order == "random":
         rows = sampling.shuffled(rows, seed=sampling.derive_seed(seed, "order"))
-    if options.ranking == "per-class" and columns.has_classes:
-        rows = sampling.interleave(rows, columns.classes, seed=seed)
+    if options.ranking == "per-class" and (columns.has_classes or columns.strata is not None):
+        rows = sampling.interleave(rows, columns.classes if columns.strata is None else columns.strata, seed=seed)
     if options.ranking == "per-group":
         # By class and then by group, since among many small cells an order of cells would leave no trace of difficulty.
         rows = sampling.interleave(rows, columns.group_classes, seed=seed)

@@ -17,10 +17,10 @@ _OTHERS_EASY_ENDS = {"ppl": "low"}  # in the score files of the paper's authors
 
 
 class ScoreColumns:
-    """`groups` takes the place of any that the table has."""
+    """`groups` takes the place of any that the table has. `strata` stand in for classes in a ranking."""
 
-    def __init__(self, table: Any, groups: Any = None) -> None:
-        self._table = table
+    def __init__(self, table: Any, groups: Any = None, strata: Rows | None = None) -> None:
+        self._table, self.strata = table, strata
         self._scores = table if isinstance(table, Scores) else Scores(ids=())
         self.names = list(table.keys())
         self.size = len(self._scores.ids) or (len(table[self.names[0]]) if self.names else 0)

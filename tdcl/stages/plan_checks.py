@@ -32,7 +32,8 @@ def plan_warnings(job: Job, plan: Plan, scores: Scores, examples: Examples) -> l
 
 
 def note_fallbacks(job: Job, examples: Examples) -> None:
-    asked = {"--ranking per-class": job.given.get("ranking") == "per-class", "--stratify": job.curriculum.stratify}
+    asks_for_strata = job.given.get("ranking") == "per-class" and job.goal.objective.strata(examples) is None
+    asked = {"--ranking per-class": asks_for_strata, "--stratify": job.curriculum.stratify}
     for name in asked:
         if asked[name] and not examples.has_classes:
             warn_once(f"{name} has no effect, since in {job.goal.objective.name} a row has no one class.")

@@ -15,7 +15,7 @@ from tdcl.schedulers.base import reacts
 from tdcl.schedulers.even_groups import EvenGroups
 from tdcl.schedulers.importance import Importance
 from tdcl.schedulers.length import curriculum_length, is_short
-from tdcl.schedulers.make_plan import plan_for
+from tdcl.schedulers.make_plan import follows_ranking, plan_for
 from tdcl.schedulers.plan import Plan
 from tdcl.stages.identity import baseline_results
 from tdcl.stages.plan_checks import plan_warnings
@@ -61,13 +61,13 @@ def plan_job(job: Job, splits: Splits, scores: Scores | None, asked: Job | None 
     budget, baseline = training.budget(size), baseline_results(job, splits, scores)
     steps, reason = curriculum_length(job.scheduler, job.curriculum, budget, baseline.best_step if baseline else None)
     options = replace(job.curriculum, curriculum_steps=steps)
-    plan = plan_for(job.scheduler, scores, options, training.batch_size, budget, training.seed)
+    is_per_class = options.ranking == "per-class" and follows_ranking(job.scheduler)
+    strata = job.goal.objective.strata(splits.train) if is_per_class else None
+    plan = plan_for(job.scheduler, scores, options, training.batch_size, budget, training.seed, strata=strata)
 
     if stages := len(plan.stage_starts()):
         is_cut = is_short(job.scheduler) and plan.curriculum_steps == steps
-        reason = (f"in {stages} stages" if stages > 1 else "in one pass") + (
-            f", cut to fit: {reason}" if is_cut else ""
-        )
+        reason = (f"in {stages} stages" if stages > 1 else "in one pass") + f", cut to fit: {reason}" * is_cut
     description = (
         f"The curriculum takes {plan.curriculum_steps:,} of {budget:,} steps ({reason}); the rest are in random order."
     )
