@@ -5,8 +5,8 @@
     python benchmarks/whole.py seconds --data DIR --curriculum --datasets multinli --rows 2000
 
 scores sweeps the script's rate on dev, then tests both over several seeds, on any device. seconds times whole
-processes at one rate, and needs a quiet machine. With --curriculum, tdcl runs a teacher and a compvar student under the script's
-own settings. A stopped benchmark carries on.
+processes at one rate, and needs a quiet machine. With --curriculum, tdcl runs a teacher and a compvar student under the
+script's own settings. A stopped benchmark carries on.
 """
 
 import argparse

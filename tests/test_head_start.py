@@ -115,8 +115,8 @@ def test_auto_chooses_what_is_left_open_and_embeds_once(cli, open_flags, monkeyp
     printed = cli("train", scheduler="auto", save_dir="auto", **open_flags).out
     assert sizes == [124, 3]
     run = tdcl.Run("auto")
-    chosen = {"head_start": True, "epochs": 10, "class_weights": "balanced", "best_metric": "macro-f1", "lr": 1e-3}
-    assert chosen.items() <= run.config["recipe"].items() and run.results["total_steps"] == 80
+    chosen = {"head_start": True, "max_steps": 40, "class_weights": "balanced", "best_metric": "macro-f1", "lr": 1e-3}
+    assert chosen.items() <= run.config["recipe"].items() and run.results["total_steps"] == 40
     assert run.config["best_metric"]["name"] == "macro-f1"
     assert run.results["dev"]["metrics"]["macro-f1"] >= run.log("dev")[0]["macro-f1"]
 
@@ -170,12 +170,10 @@ def test_a_study_whose_auto_chose_only_the_order_goes_on_in_that_way(cli, open_f
 
 
 @pytest.mark.parametrize(
-    ("draws", "right", "has_head_start", "expected"),
-    [(99, 5, True, "importance"), (100, 5, True, "random"), (99, 4, True, "random"), (99, 5, False, "random")],
+    ("draws", "has_head_start", "expected"), [(99, True, "importance"), (100, True, "random"), (99, False, "random")]
 )
-def test_auto_takes_importance_only_for_a_short_run_from_a_good_start(draws, right, has_head_start, expected):
-    scores = {"label": np.arange(100) % 2, "correctness": np.full(100, right), "suspicion": np.zeros(100)}
-    scores["correctness"][0] = 5
+def test_auto_takes_importance_only_for_a_short_run_from_a_head_start(draws, has_head_start, expected):
+    scores = {"label": np.arange(100) % 2, "correctness": np.full(100, 5), "suspicion": np.zeros(100)}
     assert choose_options(scores, draws, has_head_start=has_head_start).options["scheduler"] == expected
 
 
@@ -195,24 +193,30 @@ ROWS = np.arange(6400)
 
 
 @pytest.mark.parametrize(
-    ("labels", "changes", "steps"),
+    ("size", "changes", "steps"),
     [
-        (ROWS % 4, {}, 120),
-        (ROWS % 16, {}, 40),
-        (ROWS % 16, {"batch_size": 64}, 20),
-        (ROWS[:4999] % 4, {}, None),
-        (ROWS % 4, {"is_right": ROWS % 5 > 0}, None),
-        ((ROWS < 200).astype(int), {"is_right": ROWS >= 100}, None),  # 98% right, but half of the rare class
-        (ROWS % 4, {"is_probe": False}, None),
-        (ROWS % 4, {"teacher_model": "another"}, None),
-        (ROWS % 4, {"head_start": False}, None),
-        (ROWS % 4, {"lora_rank": 2}, None),
-        (ROWS % 4, {"epochs": 5}, None),
-        (ROWS % 4, {"task": "xnli"}, None),
+        (6400, {"is_right": ROWS % 8 > 0}, 75),
+        (6400, {"is_right": ROWS % 2 > 0}, 300),
+        (6400, {"is_right": ROWS % 2 > 0, "batch_size": 64}, 150),
+        (6400, {}, 40),
+        (20, {}, 20),
+        (6400, {"is_probe": False}, None),
+        (6400, {"teacher_model": "another"}, None),
+        (6400, {"head_start": False}, None),
+        (6400, {"lora_rank": 2}, None),
+        (6400, {"epochs": 5}, None),
+        (6400, {"task": "xnli"}, None),
     ],
 )
-def test_only_a_large_file_with_a_good_start_gets_part_of_an_epoch(tiny, labels, changes, steps):
-    assert chosen(tiny(), labels, **changes).get("max_steps") == steps
+def test_a_start_from_the_probe_gets_three_draws_for_each_of_its_mistakes(tiny, size, changes, steps):
+    options = chosen(tiny(), ROWS[:size] % 4, **changes)
+    assert options.get("max_steps") == steps and ("dropout" in options) == (steps is not None)
+
+
+def test_a_short_run_freezes_the_lowest_third_unless_told_otherwise(tiny, tmp_path):
+    transformers.AutoConfig.from_pretrained(tiny(), num_hidden_layers=6).save_pretrained(tmp_path)
+    assert chosen(str(tmp_path), ROWS % 4)["frozen_layers"] == 2
+    assert {"frozen_layers", "dropout"}.isdisjoint(chosen(str(tmp_path), ROWS % 4, frozen_layers=0, dropout=True))
 
 
 def test_dev_is_evaluated_once_an_epoch_but_in_the_papers_tasks(tiny):
@@ -220,13 +224,12 @@ def test_dev_is_evaluated_once_an_epoch_but_in_the_papers_tasks(tiny):
     assert "eval_interval" not in chosen(tiny(), ROWS % 4, task="xnli")
 
 
-def test_a_short_run_says_why_and_its_flags_repeat_it(cli, tiny, monkeypatch):
-    monkeypatch.setattr(settings, "_MANY_ROWS", 300)
+def test_a_short_run_says_why_and_its_flags_repeat_it(cli, tiny):
     write_table(Path("rows.csv"), tickets(0, (200, 200)))
-    options = {"task": "custom", "train_file": "rows.csv", "model": tiny(), "precision": "fp32", "device": "cpu"}
+    options = {"train_file": "rows.csv", "model": tiny(), "precision": "fp32", "device": "cpu", "batch_size": 4}
     result = cli("train", scheduler="auto", save_dir="auto", **options)
-    assert "The 8 steps pass once over 256 of 360 examples" in result.err and "try --epochs 3" in result.err
+    assert "The 40 steps pass once over 160 of 360 examples" in result.err and "try --epochs 3" in result.err
     assert "never be seen" not in result.err
-    assert [line["step"] for line in tdcl.Run("auto").log("dev")] == [0, 8]
+    assert [line["step"] for line in tdcl.Run("auto").log("dev")] == [0, 40]
     cli("train", *shlex.split(result.out.partition("auto chose:")[2].splitlines()[0]), save_dir="plain", **options)
     assert timeless_log("auto") == timeless_log("plain")

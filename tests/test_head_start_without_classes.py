@@ -107,3 +107,21 @@ def test_a_start_is_fitted_to_guesses_too(started, job_of, tmp_path, objective):
     options = job_of(objective) | _RUINOUS | {"distil_from": teacher.path, "unlabelled": pool, "lr": 1e-9}
     run = tdcl.train(**options, save_dir=tmp_path)
     assert run.outcome.tests["test"].metrics[run.record.best_metric.name] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("objective", "has_start", "epochs"),
+    [
+        ("multi-label", True, 5),
+        ("regression", True, 5),
+        ("token-classification", False, 18),
+        ("causal-lm", False, None),
+    ],
+)
+def test_auto_gives_a_small_file_a_start_and_enough_steps(cli, job_of, objective, has_start, epochs):
+    options = {name: value for name, value in job_of(objective).items() if name not in ("epochs", "lr")}
+    flags = (
+        cli("plan", **options | {"scheduler": "auto", "batch_size": 2}).out.partition("auto chose")[2].split("\n")[0]
+    )
+    assert ("--head-start" in flags) == has_start and ("--lr" in flags) == bool(epochs)
+    assert f"--epochs {epochs}" in flags if epochs else "--epochs" not in flags

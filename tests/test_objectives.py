@@ -228,7 +228,7 @@ def test_what_has_no_meaning_is_refused_or_noted(cli, job_of, student, objective
     assert "no meaning for" in cli("train", **job, best_metric="mcc", status=2).err
     said = cli("plan", **job, scheduler="comp", ranking="per-class", teacher=student(objective).path).err
     assert ("--ranking per-class has no effect" in said) == (objective == "causal-lm")
-    assert "rules only for classes" in cli("plan", **job, scheduler="auto").out
+    assert "no rule for the order" in cli("plan", **job, scheduler="auto").out
     testing.check_objective(objective, **{name: value for name, value in job.items() if name != "objective"})
 
 

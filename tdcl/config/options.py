@@ -52,7 +52,7 @@ class CurriculumOptions:
         "global", "rank all examples together, or within each class or group"
     )
     curriculum_steps: int | None = option(
-        None, "steps until the pool holds all the data; else 90% of the baseline's best step", at_least=1
+        None, "steps until the pool holds all the data; else by --curriculum-rule", at_least=1
     )
     drop_hardest: float = option(0.0, "leave out this share of each class, hardest first", at_least=0, below=1)
     keep_ambiguous: float = option(1.0, "keep this share of each class, most variable first", above=0, at_most=1)
@@ -91,6 +91,8 @@ class TrainingOptions:
     class_weights: Literal["none", "balanced"] = option("none", "balanced makes every class count equally")
     lora_rank: int | None = option(None, "train only the head and adapters of this rank", at_least=1, at_most=4096)
     lora_alpha: float | None = option(None, "scales the adapters; else twice the rank", above=0)
+    frozen_layers: int | None = option(None, "leave this many lowest layers, and the embeddings, untrained", at_least=0)
+    dropout: bool | None = option(None, "--no-dropout turns the model's off")
     patience: int | None = option(None, "stop after this many dev evaluations with no new best", at_least=1)
     epochs: int = option(5, "the budget, in passes over the training set", at_least=1)
     max_steps: int | None = option(None, "the budget in steps, in place of --epochs", at_least=1)

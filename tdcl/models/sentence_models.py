@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -82,10 +83,17 @@ def _template(sample: Any, prompt_ids: list[int]) -> list[str]:
 
 def _read(name: str, file: str) -> Any:
     """Empty if the model has no such file."""
+    path = Path(name, file) if Path(name).is_dir() else _downloaded(name, file)
+    if not (path and path.exists()):
+        return {}
+    with reading(path):
+        return json.loads(path.read_bytes())
+
+
+@cache
+def _downloaded(name: str, file: str) -> Path | None:
+    """The hub is asked once."""
     path = transformers.utils.cached_file(
         name, file, _raise_exceptions_for_missing_entries=False, _raise_exceptions_for_connection_errors=False
     )
-    if path is None:
-        return {}
-    with reading(Path(path)):
-        return json.loads(Path(path).read_bytes())
+    return Path(path) if path else None

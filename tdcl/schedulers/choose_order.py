@@ -12,9 +12,8 @@ from tdcl.schedulers.score_columns import ScoreColumns
 
 EVIDENCE = ("confidence", "correctness", "suspicion")
 SORTED_EPOCH = {"scheduler": "one-pass", "difficulty": "confidence", "ranking": "per-class"}
-MANY_CLASSES = 16
-HIGH_ACCURACY = 0.85
 
+_MANY_CLASSES = 16
 _LEAST_NOISE = 0.02  # below this, the suspects are as likely to be rare cases as mistakes
 _LEAST_EPOCHS = 3  # the hardest examples come last in the sorted epoch, and need more passes after it
 _LEAST_ACCURACY = 0.5
@@ -42,12 +41,12 @@ def choose_options(scores: Any, num_draws: int, *, has_head_start: bool = False)
         reasons.append("Few labels are plainly wrong, so no row is left out. Mistakes that follow a pattern go unseen.")
 
     sizes = np.unique(columns.classes, return_counts=True)[1]
-    if has_many_classes := _effective_number(sizes) >= MANY_CLASSES:
+    if has_many_classes := _effective_number(sizes) >= _MANY_CLASSES:
         options["stratify"] = True
         reasons.append(f"There are {len(sizes):,} classes, so each batch gets an even mix of them.")
 
     accuracy = columns.numbers("correctness").mean() / max(1, columns.levels("correctness") - 1)
-    if has_head_start and num_draws < columns.size and accuracy >= HIGH_ACCURACY:
+    if has_head_start and num_draws < columns.size:
         options["scheduler"] = "importance"
         reasons.append("The budget is under an epoch, so it goes mostly to the rows that the teacher doubts.")
     elif not has_many_classes:
@@ -63,10 +62,10 @@ def choose_options(scores: Any, num_draws: int, *, has_head_start: bool = False)
 
 
 def _why_no_order(sizes: Rows) -> str:
-    rule = f"The order is random: sorting has helped only with {MANY_CLASSES} or more classes of similar size"
-    if len(sizes) < MANY_CLASSES:
+    rule = f"The order is random: sorting has helped only with {_MANY_CLASSES} or more classes of similar size"
+    if len(sizes) < _MANY_CLASSES:
         return f"{rule}."
-    largest = np.sort(sizes)[::-1][: MANY_CLASSES // 4]
+    largest = np.sort(sizes)[::-1][: _MANY_CLASSES // 4]
     share = largest.sum() / sizes.sum()
     return f"{rule}, and here {len(largest)} of the {len(sizes):,} classes hold {share:.0%} of the rows."
 

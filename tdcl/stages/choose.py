@@ -33,12 +33,13 @@ class Choose(Stage[Job]):
         return None if record.choice is None else self.job.with_choice(Choice(record.choice, record.reasons))
 
     def run(self, context: Context, folder: Path | None, inputs: Mapping[str, Any]) -> Job:
-        if scores := self.input_of(Scores, inputs):
-            settings = choose_settings(self.job, self.splits.train, scores)
+        scores = self.input_of(Scores, inputs)
+        settings = choose_settings(self.job, self.splits.train, scores)
+        if scores:
             order = self._order(scores, settings) if self.chooses_order else Choice({})
         else:
-            reason = f"It has rules only for classes, so {self.job.goal.objective.name} trains as usual."
-            settings, order = Choice({}), Choice({"scheduler": self.job.scheduler.name}, [reason])
+            reason = f"It has no rule for the order of {self.job.goal.objective.name}, which stays as it is."
+            order = Choice({"scheduler": self.job.scheduler.name}, [reason])
         options, reasons = {**order.options, **settings.options}, [*settings.reasons, *order.reasons]
         if uses_probe(self.job) and self.job.with_choice(Choice(options)).score_columns:
             options["teacher_probe"] = True

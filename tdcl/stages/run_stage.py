@@ -32,6 +32,7 @@ class RunStage(Stage[Run]):
 
     def check(self, context: Context) -> None:
         from tdcl.models.adapters import check_peft
+        from tdcl.models.lightening import lowest_weights
         from tdcl.models.loading import check_vocabulary
         from tdcl.models.readable import check_knows_the_script
 
@@ -39,6 +40,8 @@ class RunStage(Stage[Run]):
         context.hardware(job)
         if job.training.lora_rank:
             check_peft()
+        if job.training.frozen_layers and self.role != Role.PROBE:
+            lowest_weights(pretrained.borrow(splits.train).model, job.training.frozen_layers, pretrained.name)
         if not context.is_first("model", pretrained.name, pretrained.max_length):
             return
         check_knows_the_script(pretrained.name, pretrained.tokenizer, splits.train)

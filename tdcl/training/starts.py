@@ -9,6 +9,7 @@ import torch
 from tdcl.frozen.linear_head import fit_head, pools
 from tdcl.models.adapters import add_adapters
 from tdcl.models.choose_path import network_to_train
+from tdcl.models.lightening import lowest_weights, turn_off_dropout
 from tdcl.models.network import Network
 from tdcl.models.pooling import add_pooling_layer, can_pool
 from tdcl.models.pretrained import Pretrained
@@ -39,6 +40,10 @@ def first_network(
     if options.lora_rank:
         torch.default_generator.manual_seed(derive_seed(options.seed, "adapters"))
         add_adapters(model, options, frozen_in_bf16=site.hardware.precision == "bf16")
+    for weight in lowest_weights(model, options.frozen_layers, pretrained.name) if options.frozen_layers else ():
+        weight.requires_grad_(False)
+    if options.dropout is False:
+        turn_off_dropout(model)
     if site.runtime.gradient_checkpointing:
         # transformers is renaming this method.
         getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)({"use_reentrant": False})
