@@ -26,8 +26,10 @@ from tdcl_cli import study
 
 Options = dict[str, Any]
 
+TINY = "google/bert_uncased_L-2_H-128_A-2"
+
 _SPLITS = ("train", "dev", "test")
-_USUAL = {"model": "google/bert_uncased_L-2_H-128_A-2", "lr": 1e-3, "epochs": 3, "eval_interval": 100}
+_USUAL = {"model": TINY, "lr": 1e-3, "epochs": 3, "eval_interval": 100}
 _WRITER = {"model": "distilbert/distilgpt2", "objective": "causal-lm", "lr": 2e-4, "epochs": 2, "batch_size": 4}
 
 

@@ -15,7 +15,6 @@ from tdcl.metrics.groups import WORST_GROUP
 from tdcl.metrics.intervals import Figures
 from tdcl.metrics.judge import LANGUAGE, SplitResult
 from tdcl.objectives import IMPLIED
-from tdcl.objectives.multi_label import MultiLabel
 from tdcl.reporting.classes import calibration_lines, featured_split, never_right
 from tdcl.reporting.distilled import distilled_notes, distilled_table
 from tdcl.reporting.group_summary import group_lines
@@ -188,7 +187,7 @@ def _help_for_missed_classes(config: RunConfig) -> str:
             return "Try --class-weights balanced --best-metric macro-f1."
     elif not config.choice:
         return f"Try --scheduler {AUTO}, which fits the rate and the steps to the file, or give them more rows."
-    elif config.objective == MultiLabel.name and config.best_metric.name != "macro-f1":
+    elif config.best_metric.name == "micro-f1":  # as label sets have
         return "Try --best-metric macro-f1, which sets each label's own threshold on dev, or give them more rows."
     return "Give them more rows."
 
