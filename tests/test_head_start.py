@@ -117,7 +117,7 @@ def test_auto_chooses_what_is_left_open_and_embeds_once(cli, open_flags, monkeyp
     run = tdcl.Run("auto")
     chosen = {"head_start": True, "max_steps": 40, "class_weights": "balanced", "best_metric": "macro-f1", "lr": 1e-3}
     assert chosen.items() <= run.config["recipe"].items() and run.results["total_steps"] == 40
-    assert run.config["best_metric"]["name"] == "macro-f1"
+    assert run.config["best_metric"]["name"] == "macro-f1" and [line["step"] for line in run.log("dev")] == [0, 40]
     assert run.results["dev"]["metrics"]["macro-f1"] >= run.log("dev")[0]["macro-f1"]
 
     cli("train", *shlex.split(printed.partition("auto chose:")[2].splitlines()[0]), save_dir="plain", **open_flags)
@@ -198,6 +198,7 @@ ROWS = np.arange(6400)
         (6400, {"is_right": ROWS % 8 > 0}, 75),
         (6400, {"is_right": ROWS % 2 > 0}, 300),
         (6400, {"is_right": ROWS % 2 > 0, "batch_size": 64}, 150),
+        (640, {"is_right": ROWS[:640] % 2 > 0}, 96),
         (6400, {}, 40),
         (20, {}, 20),
         (6400, {"is_probe": False}, None),

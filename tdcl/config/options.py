@@ -126,10 +126,11 @@ class TrainingOptions:
         return min(self.budget(num_examples), stop * self.steps_per_epoch(num_examples) if stop else 2**63)
 
     def evaluates_after(self, step: int, num_examples: int) -> bool:
-        """The paper's rhythm. Steps count from 1."""
+        """The paper's rhythm, unless the interval is all of --max-steps. Steps count from 1."""
         epoch = self.steps_per_epoch(num_examples)
         interval = self.eval_interval or max(1, min(500, epoch // 10))
-        return step % interval == 0 or step % epoch == 0 or step == self.last_step(num_examples)
+        ends_epoch = step % epoch == 0 and interval != self.max_steps
+        return step % interval == 0 or ends_epoch or step == self.last_step(num_examples)
 
 
 def training_options(options: Mapping[str, Any], without: Collection[str] = ()) -> dict[str, Any]:

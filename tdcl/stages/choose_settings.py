@@ -25,6 +25,7 @@ _WARMUP = 0.1
 _EPOCHS, _EPOCHS_FOR_HARD_DATA, _MOST_EPOCHS = 3, 5, 20
 _FEWEST_STEPS, _FEWEST_QUICK_STEPS, _FEWEST_STEPS_FOR_TAGS, _STEPS_TO_DISTIL = 80, 40, 300, 3000
 _DRAWS_PER_MISTAKE = 3
+_SHORTEST_EPOCH = 64  # steps; a smaller file has as much to teach, and takes more passes
 _BUDGETS = {"epochs", "max_steps", "stop_after_epochs"}
 _EASY_ACCURACY = 0.7
 _UNEVEN = 3  # the largest class over the smallest
@@ -88,7 +89,8 @@ def _where_open(suggestions: list[Choice], job: Job, steps_per_epoch: int) -> Ch
             options |= {name: value for name, value in suggestion.options.items() if name not in job.stated}
             reasons += suggestion.reasons
     if options and "eval_interval" not in job.stated:
-        options["eval_interval"] = steps_per_epoch
+        # Partway through a short run the rate is still high, so only luck on dev would favour that checkpoint.
+        options["eval_interval"] = options.get("max_steps", steps_per_epoch)
     return Choice(options, reasons)
 
 
@@ -127,10 +129,9 @@ def _accuracy_of_start(job: Job, examples: Examples, scores: Scores | None) -> f
 
 def _quick(model: Any, steps_per_epoch: int, error: float) -> Choice:
     """A budget in proportion to what is left to learn, in steps that cost a third less."""
-    steps = math.ceil(_DRAWS_PER_MISTAKE * error * steps_per_epoch)
-    reason = f"The probe gets {error:.0%} of the rows wrong, so it draws {_DRAWS_PER_MISTAKE} rows for each of those"
-    if steps < (fewest := min(_FEWEST_QUICK_STEPS, _MOST_EPOCHS * steps_per_epoch)):
-        steps, reason = fewest, f"The probe gets few rows wrong, so {fewest} steps are enough"
+    steps = math.ceil(_DRAWS_PER_MISTAKE * error * max(steps_per_epoch, _SHORTEST_EPOCH))
+    steps = min(max(steps, _FEWEST_QUICK_STEPS), _MOST_EPOCHS * steps_per_epoch)
+    reason = f"The probe gets {error:.0%} of the rows wrong, and {steps:,} steps are nearly enough to learn that much"
     options = {"max_steps": steps, "dropout": False}
     if frozen := model.num_hidden_layers // 3:
         options["frozen_layers"] = frozen
