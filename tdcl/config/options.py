@@ -92,7 +92,7 @@ class TrainingOptions:
     lora_rank: int | None = option(None, "train only the head and adapters of this rank", at_least=1, at_most=4096)
     lora_alpha: float | None = option(None, "scales the adapters; else twice the rank", above=0)
     frozen_layers: int | None = option(None, "leave this many lowest layers, and the embeddings, untrained", at_least=0)
-    dropout: bool | None = option(None, "--no-dropout turns the model's off")
+    dropout: bool | None = option(None, "use the model's dropout, as is usual")
     patience: int | None = option(None, "stop after this many dev evaluations with no new best", at_least=1)
     epochs: int = option(5, "the budget, in passes over the training set", at_least=1)
     max_steps: int | None = option(None, "the budget in steps, in place of --epochs", at_least=1)

@@ -55,7 +55,7 @@ def choose_settings(job: Job, examples: Examples, scores: Scores | None) -> Choi
         why_high = f"The teacher is right on under {_EASY_ACCURACY:.0%} of the rows" if is_hard else ""
     else:
         length = _length(steps_per_epoch, _EPOCHS, _FEWEST_STEPS_FOR_TAGS if has_tags else _FEWEST_STEPS)
-        why_high = "" if objective.can_offer("numbers") or knows_labels else "Most outputs seldom fire"
+        why_high = "" if objective.can_offer("numbers") or knows_labels else "Each label is on few rows"
     suggestions = [
         start,
         _rate(job, model, why_high),
@@ -131,12 +131,13 @@ def _quick(model: Any, steps_per_epoch: int, error: float) -> Choice:
     """A budget in proportion to what is left to learn, in steps that cost a third less."""
     steps = math.ceil(_DRAWS_PER_MISTAKE * error * max(steps_per_epoch, _SHORTEST_EPOCH))
     steps = min(max(steps, _FEWEST_QUICK_STEPS), _MOST_EPOCHS * steps_per_epoch)
-    reason = f"The probe gets {error:.0%} of the rows wrong, and {steps:,} steps are nearly enough to learn that much"
+    reason = f"The probe gets {error:.0%} of the rows wrong, so it takes {steps:,} steps."
+    reason += f" For the last point or so, try --epochs {_EPOCHS}." * (steps < _EPOCHS * steps_per_epoch)
     options = {"max_steps": steps, "dropout": False}
     if frozen := model.num_hidden_layers // 3:
         options["frozen_layers"] = frozen
     cheaper = "So short a run needs no dropout" + ", and need not train the lowest layers" * bool(frozen)
-    return Choice(options, [f"{reason}. For the last point or so, try --epochs {_EPOCHS}.", f"{cheaper}."])
+    return Choice(options, [reason, f"{cheaper}."])
 
 
 def _balance(examples: Examples) -> Choice:
