@@ -75,6 +75,15 @@ def test_picks_are_varied_and_on_topic_but_try_an_unknown_cluster(monkeypatch):
     assert 3 not in kinds[pick_unlabelled(Known(**known, left_out=pool[kinds == 3][:1]), pool, 40, seed=0).rows]
 
 
+def test_classes_that_the_vectors_cannot_part_get_random_rows_on_topic():
+    rng = np.random.default_rng(0)
+    (labelled, labels), (pool, kinds) = clusters(rng, 20, 20, 20), clusters(rng, 500, 200, 200, 100)
+    known = {"labelled": labelled, "names": labelled[:0], "named": labels[:0], "left_out": pool[:0]}
+    assert not pick_unlabelled(Known(**known, labels=labels), pool, 90, seed=0).at_random
+    picks = pick_unlabelled(Known(**known, labels=rng.permutation(labels)), pool, 90, seed=0)
+    assert picks.at_random and np.bincount(kinds[picks.rows], minlength=4) == pytest.approx([50, 20, 20, 0], abs=9)
+
+
 def test_the_sheet_has_the_usual_columns_and_takes_any_word(flags):
     sheet = read("blank.csv")
     own = ["id", "line", "text", "label", "suggested_label", "true_label"]

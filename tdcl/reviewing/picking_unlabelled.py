@@ -1,7 +1,7 @@
 """Chooses the unlabelled rows that are most worth a label: in doubt, on topic, and unlike each other."""
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ _OUTLYING_SHARE = 0.05  # of the labelled rows; a row as far from the others as 
 _SOFTNESS = 0.3  # of that edge, in standard deviations
 _LEAST_TOPICAL = 0.02  # so that many unfamiliar rows that are alike, as a new class's are, still get a pick
 _STRANGE, _SHARE_OF_STRANGE = 0.1, 0.05  # rows that are less on topic than that get at most this share of the picks
+_FEW_CLASSES, _WEAK_ACCURACY, _FOLDS = 16, 0.6, 5
 
 Units = NDArray[np.float32]  # vectors of length 1
 
@@ -40,6 +41,7 @@ class Suggestions:
     rows: Rows
     labels: Rows
     num_strange: int  # in the whole pool
+    at_random: bool = False
 
 
 def pick_unlabelled(known: Known, pool: NDArray[Any], count: int, seed: int) -> Suggestions:
@@ -52,12 +54,28 @@ def pick_unlabelled(known: Known, pool: NDArray[Any], count: int, seed: int) -> 
             second, best = np.partition(head.logits(vectors), -2, axis=1)[:, -2:].T
             doubt[part], topical[part] = np.exp((second - best) / 2), topic.fit_of(vectors)
             show(part.stop, "")
-    shortlist, worth = _weighted_sample(doubt * topical + 1e-12, np.random.default_rng(seed))
-    centre = labelled.mean(axis=0)
-    covered = unit(np.concatenate([labelled, left_out]) - centre)
-    vectors, is_strange = unit(unit(pool[shortlist]) - centre), topical[shortlist] < _STRANGE
-    rows = shortlist[_most_covering(vectors, worth, is_strange, covered, count)]
-    return Suggestions(rows, head.answers(unit(pool[rows])), int(np.count_nonzero(topical < _STRANGE)))
+    generator = np.random.default_rng(seed)
+    if at_random := _doubt_says_little(known):
+        rows = _weighted_sample(topical + 1e-12, generator)[0][:count]
+    else:
+        shortlist, worth = _weighted_sample(doubt * topical + 1e-12, generator)
+        centre = labelled.mean(axis=0)
+        covered = unit(np.concatenate([labelled, left_out]) - centre)
+        vectors, is_strange = unit(unit(pool[shortlist]) - centre), topical[shortlist] < _STRANGE
+        rows = shortlist[_most_covering(vectors, worth, is_strange, covered, count)]
+    return Suggestions(rows, head.answers(unit(pool[rows])), int(np.count_nonzero(topical < _STRANGE)), at_random)
+
+
+def _doubt_says_little(known: Known) -> bool:
+    """If even a few classes are beyond the frozen model, a fine-tuned one will find other rows hard."""
+    sizes = np.unique(known.labels, return_counts=True)[1]
+    if len(sizes) >= _FEW_CLASSES or sizes.max() < 2 * _FOLDS:
+        return False
+    folds, right = np.argsort(np.argsort(known.labels, kind="stable")) % _FOLDS, 0
+    for is_held in (folds == fold for fold in range(_FOLDS)):
+        head = _Head(replace(known, labelled=known.labelled[~is_held], labels=known.labels[~is_held]))
+        right += np.count_nonzero(head.answers(unit(known.labelled[is_held])) == known.labels[is_held])
+    return right < _WEAK_ACCURACY * len(folds)
 
 
 class _Head:

@@ -39,6 +39,8 @@ def rows_to_label(context: Context, job: Job, review: Review, train: Examples, c
     labelled, left_out, names, unlabelled = np.split(vectors, np.cumsum(list(map(len, groups[:-1]))))
     known = Known(labelled=labelled, labels=train.labels[teaching], left_out=left_out, names=names, named=named)
     picks = pick_unlabelled(known, unlabelled, count, derive_seed(job.training.seed, "label", len(new_rows.asked)))
+    if picks.at_random:
+        log.info("The frozen model cannot tell these classes apart well, so rows on topic are drawn at random")
     if picks.num_strange:
         about = f"{picks.num_strange:,} of the {len(pool):,} unlabelled rows"
         log.info("%s are unlike the labelled ones, and may be off-topic, so any others come first", about)
