@@ -177,8 +177,9 @@ def test_auto_takes_importance_only_for_a_short_run_from_a_head_start(draws, has
     assert choose_options(scores, draws, has_head_start=has_head_start).options["scheduler"] == expected
 
 
-def chosen(model, labels, *, is_right=True, is_probe=True, task="custom", **flags):
-    examples = tdcl.Examples(texts=["x"] * len(labels), labels=labels, label_names=list(map(str, np.unique(labels))))
+def chosen(model, labels, *, is_right=True, is_probe=True, task="custom", pairs=None, **flags):
+    names = list(map(str, np.unique(labels)))
+    examples = tdcl.Examples(texts=["x"] * len(labels), pairs=pairs, labels=labels, label_names=names)
     correctness = 5 * np.broadcast_to(is_right, len(labels))
     scores = tdcl.Scores.for_examples(examples).with_column("correctness", correctness, easy="high", levels=6)
     scores = replace(scores, teacher=TeacherRecord(identity={"teacher_probe": is_probe}).to_json())
@@ -212,6 +213,11 @@ ROWS = np.arange(6400)
 def test_a_start_from_the_probe_gets_three_draws_for_each_of_its_mistakes(tiny, size, changes, steps):
     options = chosen(tiny(), ROWS[:size] % 4, **changes)
     assert options.get("max_steps") == steps and ("dropout" in options) == (steps is not None)
+
+
+def test_pairs_that_the_probe_cannot_learn_get_no_start_and_whole_epochs(tiny):
+    easy, hard = (chosen(tiny(), ROWS % 4, pairs=["y"] * len(ROWS), is_right=ROWS % every > 0) for every in (8, 2))
+    assert {"head_start", "max_steps"} <= easy.keys() - hard.keys() and hard["epochs"] == 3
 
 
 def test_a_short_run_freezes_the_lowest_third_unless_told_otherwise(tiny, tmp_path):

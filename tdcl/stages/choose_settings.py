@@ -43,12 +43,16 @@ def choose_settings(job: Job, examples: Examples, scores: Scores | None) -> Choi
         return Choice({})
     model, steps_per_epoch = load_config(training.model), training.steps_per_epoch(len(examples))
     knows_labels = has_head(model, objective.head) and None not in old_rows(model, examples.label_names)
-    start = _start() if can_start and not knows_labels else Choice({})
-    has_start = training.head_start if "head_start" in job.stated else bool(start.options)
     accuracy = scores.teacher_accuracy if scores and examples.has_classes else None
     is_hard = accuracy is not None and accuracy < _EASY_ACCURACY
+    # How two texts relate is mostly beyond a frozen model, and a start from it then does harm.
+    is_relation = is_hard and examples.pairs is not None
+    start = _start() if can_start and not (knows_labels or is_relation) else Choice({})
+    has_start = training.head_start if "head_start" in job.stated else bool(start.options)
 
-    if has_start and starts_from_vectors(training, model) and (right := _accuracy_of_start(job, examples, scores)):
+    if is_relation:
+        length, why_high = _length(steps_per_epoch, _EPOCHS, _FEWEST_STEPS), ""
+    elif has_start and starts_from_vectors(training, model) and (right := _accuracy_of_start(job, examples, scores)):
         length, why_high = _quick(model, steps_per_epoch, 1 - right), "The run is short"
     elif examples.has_classes:
         length = _length(steps_per_epoch, _EPOCHS_FOR_HARD_DATA if is_hard else _EPOCHS, _FEWEST_STEPS)
@@ -106,7 +110,7 @@ def _rate(job: Job, model: Any, why_high: str) -> Choice:
         return Choice({})
     rate = _RATE_TIMES_SIZE / (width * math.sqrt(depth)) * min(1, _DEEP_LAYERS / depth)
     rate *= (_FASTER_FOR_ADAPTERS if job.training.lora_rank else 1) * (_HIGH_OVER_LOW_RATE if why_high else 1)
-    reason = f"{why_high}, so the rate is high" if why_high else "The start needs little change, so the rate is low"
+    reason = f"{why_high}, so the rate is high" if why_high else "The rate is a gentle one"
     options = {"lr": float(f"{min(rate, _HIGHEST_RATE):.0e}"), "warmup": _WARMUP}
     return Choice(options, [f"{reason} for a model of this size."])
 
