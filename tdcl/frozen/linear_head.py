@@ -65,15 +65,15 @@ def fit_head(
             features = pass_through(model.cpu(), pooled)
         else:
             names, features = np.arange(0), _last_inputs(model, objective, train, np.arange(len(examples)), hardware)
-        targets, weights = _with_names(examples, objective, weights, names)
+        targets, counts = _with_names(examples, objective, weights, names)
         if scale:
             loss = _squared_error if is_number else _each_labels_loss
-            problem = Problem(features, targets, weights, partial(loss, scale))
+            problem = Problem(features, targets, counts, partial(loss, scale))
             _fit_scaled_layer(model, problem, scale, _folds(examples, options.seed), keeps_old=is_trained)
         else:
             if known and not any(known):
                 _match_by_answers(output_layer(model), features, targets)
-            _fit_last_layer(model, features, targets, weights, keeps_old=bool(known))
+            _fit_last_layer(model, features, targets, counts, keeps_old=bool(known))
     elif scale and is_number and (is_trained or output_layer(model).bias is None):
         rows = np.arange(0, len(examples), -(-len(examples) // _ROWS_FOR_UNITS))
         features = _last_inputs(model, objective, train, rows, hardware)

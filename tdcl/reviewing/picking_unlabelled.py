@@ -74,7 +74,7 @@ def _doubt_says_little(known: Known) -> bool:
     folds, right = np.argsort(np.argsort(known.labels, kind="stable")) % _FOLDS, 0
     for is_held in (folds == fold for fold in range(_FOLDS)):
         head = _Head(replace(known, labelled=known.labelled[~is_held], labels=known.labels[~is_held]))
-        right += np.count_nonzero(head.answers(unit(known.labelled[is_held])) == known.labels[is_held])
+        right += int(np.sum(head.answers(unit(known.labelled[is_held])) == known.labels[is_held]))
     return right < _WEAK_ACCURACY * len(folds)
 
 

@@ -167,7 +167,7 @@ def implied_options(folder: Path) -> dict[str, Any]:
                 implied |= upgrade.curriculum_rule(Run(config.parent).record.options)
     if (folder / "config.json").is_file():
         record = Run(folder).record
-        implied |= record.implied | upgrade.curriculum_rule(record.options)
+        implied |= {**record.implied, **upgrade.curriculum_rule(record.options)}
     return implied
 
 

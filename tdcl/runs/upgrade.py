@@ -88,7 +88,7 @@ def chose_only_the_order(record: RunConfig) -> bool:
     return bool(record.choice) and LEFT_OPEN not in record.inputs
 
 
-def curriculum_rule(options: Json) -> Json:
+def curriculum_rule(options: Mapping[str, Any]) -> Json:
     """The paper's, for a run from before its schedulers had another."""
     is_earlier = options["scheduler"] in _PAPER_SCHEDULERS and "curriculum_rule" not in options
     return {"curriculum_rule": "paper"} if is_earlier else {}
@@ -106,7 +106,8 @@ def progress(stored: Json, model_type: str) -> Json:
 
 
 def _implied(options: Json) -> Json:
-    defaults_of_then = {name: options[name] for name in ("model", "max_length", "max_new_tokens") if name in options}
+    had_other_defaults = ["model", "max_length", "max_new_tokens"]
+    defaults_of_then = {name: options[name] for name in had_other_defaults if name in options}
     if options.get("objective") not in (None, *IMPLIED) and options.get("ranking", "global") == "global":
         defaults_of_then["ranking"] = "global"
     return defaults_of_then | {"split_copies": True}
