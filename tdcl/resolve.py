@@ -109,7 +109,7 @@ def _checked(given: Mapping[str, Any], settled: Mapping[str, Any] = {}) -> Compo
     """Refuses flags that do not go together."""
     given = {name: as_sources(value) if name == "unlabelled" else value for name, value in given.items()}
     unsaid = {name: value for name, value in settled.items() if given.get(name) is None}
-    components = Components.of(given | applicable(given | unsaid))
+    components = Components.of(given | applicable(given | unsaid) if unsaid else given)
     teaching, training = components.configs[TeacherOptions], components.configs[TrainingOptions]
     if (data := components.configs[DataOptions]).max_unlabelled and data.unlabelled is None:
         raise UserError("--max-unlabelled limits the rows of --unlabelled. Add that flag, or drop this one.")
