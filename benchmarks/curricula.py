@@ -7,7 +7,6 @@ Other flags go to tdcl-study. A stopped benchmark carries on."""
 
 import argparse
 import contextlib
-import csv
 import json
 import sys
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from measuring import show
-from suite import DATASETS, write_files
+from suite import DATASETS, emobank_rows, write_files
 
 import tdcl
 from tdcl.config.fields import as_flags
@@ -34,8 +33,7 @@ _WRITER = {"model": "distilbert/distilgpt2", "objective": "causal-lm", "lr": 2e-
 
 
 def _classes(name: str, root: Path, folder: Path) -> Options:
-    splits = DATASETS[name](root)
-    return write_files(splits, folder) | ({"epochs": 5} if splits.train.pairs is None else {"lr": 3e-4, "epochs": 2})
+    return write_files(DATASETS[name](root), folder) | {"epochs": 5}
 
 
 def _json_lines(name: str, root: Path, _: Path, **options: Any) -> Options:
@@ -43,10 +41,7 @@ def _json_lines(name: str, root: Path, _: Path, **options: Any) -> Options:
 
 
 def _emobank(column: str, root: Path, folder: Path) -> Options:
-    with (root / "emobank/emobank.csv").open(encoding="utf-8", newline="") as stream:
-        rows = [row for row in csv.DictReader(stream) if row["text"].strip()]
-    for split in _SPLITS:
-        part = [row for row in rows if row["split"] == split]
+    for split, part in emobank_rows(root).items():
         write_table(folder / f"{split}.jsonl", {name: [row[name] for row in part] for name in ("text", column)})
     return _json_lines("", folder, folder, objective="regression", label_column=column, lr=3e-4)
 

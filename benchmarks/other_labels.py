@@ -1,10 +1,11 @@
 """The public datasets whose labels are sets, numbers or tags. docs/results.md names their sources."""
 
-import csv
 import random
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+
+from suite import csv_rows, emobank_rows
 
 from tdcl import Examples, Splits
 from tdcl.resolve import resolve
@@ -17,11 +18,6 @@ def _as_splits(examples: dict[str, Examples]) -> Splits:
     return Splits(train=examples["train"], dev=examples["dev"], test={"test": examples["test"]})
 
 
-def _csv_rows(path: Path) -> list[dict[str, str]]:
-    with path.open(encoding="utf-8", newline="") as stream:
-        return [row for row in csv.DictReader(stream) if row["text"].strip()]
-
-
 def _json_lines(name: str, objective: str, root: Path) -> Splits:
     files = {f"{split}_file": root / name / f"{split}.jsonl" for split in ("train", "dev", "test")}
     return resolve({"task": "custom", "objective": objective, **files})[1]
@@ -29,19 +25,17 @@ def _json_lines(name: str, objective: str, root: Path) -> Splits:
 
 def _emobank(root: Path) -> Splits:
     """How pleasant each sentence is."""
-    rows = _csv_rows(root / "emobank/emobank.csv")
-    parts = {split: [row for row in rows if row["split"] == split] for split in ("train", "dev", "test")}
     return _as_splits(
         {
             split: Examples(texts=[row["text"] for row in part], targets=[float(row["V"]) for row in part])
-            for split, part in parts.items()
+            for split, part in emobank_rows(root).items()
         }
     )
 
 
 def _tickets(root: Path) -> Splits:
     """Each joins one to three Banking77 questions, from a dozen uneven topics. No two splits share a question."""
-    train, test, rng = _csv_rows(root / "banking77/train.csv"), _csv_rows(root / "banking77/test.csv"), random.Random(0)
+    train, test, rng = csv_rows(root / "banking77/train.csv"), csv_rows(root / "banking77/test.csv"), random.Random(0)
     names = sorted(rng.sample(sorted({row["category"] for row in train}), _TICKET_LABELS))
     shares = [1 / (2 + place) for place in range(len(names))]
 

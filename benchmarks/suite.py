@@ -78,14 +78,25 @@ def _massive(root: Path, language: str, column: str) -> Splits:
     return _files(train, dev, test, text_columns="text", label_column=column)
 
 
+def csv_rows(path: Path) -> list[dict[str, str]]:
+    """Those that have a text."""
+    with path.open(encoding="utf-8", newline="") as stream:
+        return [row for row in csv.DictReader(stream) if row["text"].strip()]
+
+
+def emobank_rows(root: Path) -> dict[str, list[dict[str, str]]]:
+    rows = csv_rows(root / "emobank/emobank.csv")
+    return {split: [row for row in rows if row["split"] == split] for split in ("train", "dev", "test")}
+
+
 def _emobank(root: Path) -> Splits:
     """Valence, from 1 to 5, as three classes."""
-    with (root / "emobank/emobank.csv").open(encoding="utf-8", newline="") as stream:
-        rows = [row for row in csv.DictReader(stream) if row["text"].strip()]
-    for row in rows:
-        row["label"] = "negative" if float(row["V"]) < 2.85 else "positive" if float(row["V"]) > 3.15 else "neutral"
+
+    def label(valence: float) -> str:
+        return "negative" if valence < 2.85 else "positive" if valence > 3.15 else "neutral"
+
     return _from_rows(
-        *([[row["text"], row["label"]] for row in rows if row["split"] == name] for name in ("train", "dev", "test"))
+        *([[row["text"], label(float(row["V"]))] for row in part] for part in emobank_rows(root).values())
     )
 
 

@@ -132,7 +132,7 @@ def _accuracy_of_start(job: Job, examples: Examples, scores: Scores | None) -> f
 
 
 def _quick(model: Any, steps_per_epoch: int, error: float) -> Choice:
-    """A budget in proportion to what is left to learn, in steps that cost a third less."""
+    """A budget in proportion to what is left to learn, in cheaper steps."""
     steps = math.ceil(_DRAWS_PER_MISTAKE * error * max(steps_per_epoch, _SHORTEST_EPOCH))
     steps = min(max(steps, _FEWEST_QUICK_STEPS), _MOST_EPOCHS * steps_per_epoch)
     reason = f"The probe gets {error:.0%} of the rows wrong, so it takes {steps:,} steps."
