@@ -82,6 +82,9 @@ def test_classes_that_the_vectors_cannot_part_get_random_rows_on_topic():
     assert not pick_unlabelled(Known(**known, labels=labels), pool, 90, seed=0).at_random
     picks = pick_unlabelled(Known(**known, labels=rng.permutation(labels)), pool, 90, seed=0)
     assert picks.at_random and np.bincount(kinds[picks.rows], minlength=4) == pytest.approx([50, 20, 20, 0], abs=9)
+    mostly_off_topic, kinds = clusters(rng, 40, 40, 40, 3000)
+    picks = pick_unlabelled(Known(**known, labels=rng.permutation(labels)), mostly_off_topic, 80, seed=0)
+    assert picks.at_random and np.count_nonzero(kinds[picks.rows] == 3) <= 4
 
 
 def test_the_sheet_has_the_usual_columns_and_takes_any_word(flags):

@@ -56,7 +56,10 @@ def pick_unlabelled(known: Known, pool: NDArray[Any], count: int, seed: int) -> 
             show(part.stop, "")
     generator = np.random.default_rng(seed)
     if at_random := _doubt_says_little(known):
-        rows = _weighted_sample(topical + 1e-12, generator)[0][:count]
+        drawn = _weighted_sample(topical + 1e-12, generator)[0]
+        is_strange = topical[drawn] < _STRANGE
+        is_surplus = is_strange & (np.cumsum(is_strange) > np.ceil(_SHARE_OF_STRANGE * count))
+        rows = drawn[np.argsort(is_surplus, kind="stable")[:count]]
     else:
         shortlist, worth = _weighted_sample(doubt * topical + 1e-12, generator)
         centre = labelled.mean(axis=0)
