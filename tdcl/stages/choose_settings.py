@@ -12,6 +12,7 @@ from tdcl.objectives.base import has_head
 from tdcl.runs.folder import teacher_record
 from tdcl.schedulers.choose_order import Choice
 from tdcl.schedulers.even_groups import EvenGroups
+from tdcl.stages.choose_length import epochs_to_distil, short_run, whole_epochs
 
 MAIN_SETTINGS = ("head_start", "lr", "epochs", "class_weights")  # each of the others is chosen only along with one
 SETTINGS = (*MAIN_SETTINGS, "eval_interval", "warmup", "best_metric")
@@ -22,10 +23,6 @@ _FASTER_FOR_ADAPTERS = 5
 _DEEP_LAYERS = 6
 _HIGHEST_RATE = 1e-3
 _WARMUP = 0.1
-_EPOCHS, _EPOCHS_FOR_HARD_DATA, _MOST_EPOCHS = 3, 5, 20
-_FEWEST_STEPS, _FEWEST_QUICK_STEPS, _FEWEST_STEPS_FOR_TAGS, _STEPS_TO_DISTIL = 80, 40, 300, 3000
-_DRAWS_PER_MISTAKE = 3
-_SHORTEST_EPOCH = 64  # steps; a smaller file has as much to teach, and takes more passes
 _BUDGETS = {"epochs", "max_steps", "stop_after_epochs"}
 _EASY_ACCURACY = 0.7
 _UNEVEN = 3  # the largest class over the smallest
@@ -51,14 +48,14 @@ def choose_settings(job: Job, examples: Examples, scores: Scores | None) -> Choi
     has_start = training.head_start if "head_start" in job.stated else bool(start.options)
 
     if is_relation:
-        length, why_high = _length(steps_per_epoch, _EPOCHS, _FEWEST_STEPS), ""
+        length, why_high = whole_epochs(steps_per_epoch), ""
     elif has_start and starts_from_vectors(training, model) and (right := _accuracy_of_start(job, examples, scores)):
-        length, why_high = _quick(model, steps_per_epoch, 1 - right), "The run is short"
+        length, why_high = short_run(model, steps_per_epoch, 1 - right), "The run is short"
     elif examples.has_classes:
-        length = _length(steps_per_epoch, _EPOCHS_FOR_HARD_DATA if is_hard else _EPOCHS, _FEWEST_STEPS)
+        length = whole_epochs(steps_per_epoch, is_hard=is_hard)
         why_high = f"The teacher is right on under {_EASY_ACCURACY:.0%} of the rows" if is_hard else ""
     else:
-        length = _length(steps_per_epoch, _EPOCHS, _FEWEST_STEPS_FOR_TAGS if has_tags else _FEWEST_STEPS)
+        length = whole_epochs(steps_per_epoch, has_tags=has_tags)
         why_high = "" if objective.can_offer("numbers") or knows_labels else "Each label is on few rows"
     suggestions = [
         start,
@@ -74,13 +71,11 @@ def choose_for_distilling(job: Job, num_rows: int, *, has_classes: bool) -> Choi
     from tdcl.models.loading import load_config
 
     model, steps_per_epoch = load_config(job.training.model), job.training.steps_per_epoch(num_rows)
-    epochs = min(_MOST_EPOCHS, max(_EPOCHS, math.ceil(_STEPS_TO_DISTIL / steps_per_epoch)))
-    length = Choice({"epochs": epochs}, [f"{epochs * steps_per_epoch:,} steps bring the student close to its teacher."])
     start = Choice({"head_start": True}, ["The head starts from a linear classifier on the frozen model."])
     suggestions = [
         start if has_classes and not has_head(model, job.goal.objective.head) else Choice({}),
         _rate(job, model, "The student has much to learn"),
-        Choice({}) if _BUDGETS & job.stated else length,
+        Choice({}) if _BUDGETS & job.stated else epochs_to_distil(steps_per_epoch),
     ]
     return _where_open(suggestions, job, steps_per_epoch)
 
@@ -115,33 +110,12 @@ def _rate(job: Job, model: Any, why_high: str) -> Choice:
     return Choice(options, [f"{reason} for a model of this size."])
 
 
-def _length(steps_per_epoch: int, epochs: int, fewest_steps: int) -> Choice:
-    reason = f"It takes {epochs} epochs{', since there is much to learn' * (epochs > _EPOCHS)}."
-    if epochs * steps_per_epoch < fewest_steps:
-        epochs = min(_MOST_EPOCHS, math.ceil(fewest_steps / steps_per_epoch))
-        reason = f"The file is small, so it takes {epochs} epochs to make {epochs * steps_per_epoch} steps."
-    return Choice({"epochs": epochs}, [reason])
-
-
 def _accuracy_of_start(job: Job, examples: Examples, scores: Scores | None) -> float | None:
     """Where that may set the budget. Only a probe of the same model tells it, and corrected labels flatter it."""
     is_corrected = examples.revision and examples.revision.num_checks
     if scores is None or _BUDGETS & job.stated or is_corrected or job.teaching.teacher_model:
         return None
     return scores.teacher_accuracy if teacher_record(scores).is_probe else None
-
-
-def _quick(model: Any, steps_per_epoch: int, error: float) -> Choice:
-    """A budget in proportion to what is left to learn, in cheaper steps."""
-    steps = math.ceil(_DRAWS_PER_MISTAKE * error * max(steps_per_epoch, _SHORTEST_EPOCH))
-    steps = min(max(steps, _FEWEST_QUICK_STEPS), _MOST_EPOCHS * steps_per_epoch)
-    reason = f"The probe gets {error:.0%} of the rows wrong, so it takes {steps:,} steps."
-    reason += f" For the last point or so, try --epochs {_EPOCHS}." * (steps < _EPOCHS * steps_per_epoch)
-    options = {"max_steps": steps, "dropout": False}
-    if frozen := model.num_hidden_layers // 3:
-        options["frozen_layers"] = frozen
-    cheaper = "So short a run needs no dropout" + ", and need not train the lowest layers" * bool(frozen)
-    return Choice(options, [reason, f"{cheaper}."])
 
 
 def _balance(examples: Examples) -> Choice:
