@@ -2,6 +2,7 @@
 
 import json
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from tdcl.metrics import METRICS
 from tdcl.metrics.classification import per_class
 from tdcl.models.loading import load_tokenizer
 from tdcl.reporting.gaps import Answers, gap_between
+from tdcl.reporting.run_summary import _help_for_missed_classes
+from tdcl.runs.records import MetricRecord
 from tdcl.testing import check_metric
 
 SCIKIT = {
@@ -67,6 +70,20 @@ def test_a_classifier_reports_macro_f1_and_the_classes_that_it_never_gets_right(
     out = cli("train", save_dir=trained.path, metrics="mcc", **uneven).out
     assert "macro-F1" in out and "MCC" in out and f"never gets 1 of the 3 classes right (4 rows): {rare!r}" in out
     assert f"(4 rows): {rare!r}" in cli("evaluate", trained.path).out
+
+
+@pytest.mark.parametrize(
+    ("changes", "advice"),
+    [
+        ({}, "Try --class-weights balanced"),
+        ({"choice": {"class_weights": "balanced"}}, "Give them more rows"),
+        ({"objective": "multi-label"}, "Try --scheduler auto"),
+        ({"objective": "multi-label", "choice": {"epochs": 3}}, "Try --best-metric macro-f1"),
+    ],
+)
+def test_the_advice_on_missed_classes_names_only_what_is_untried(trained, changes, advice):
+    record = replace(trained.record, best_metric=MetricRecord.of(METRICS["micro-f1"]), **changes)
+    assert _help_for_missed_classes(record).startswith(advice)
 
 
 def test_the_best_metric_chooses_the_checkpoint_and_judges_a_study(cli, uneven):
