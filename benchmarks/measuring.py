@@ -46,6 +46,14 @@ def remembered(path: Path, work: Callable[[], Any]) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def best_rate(rate: float, factor: float, dev_score: Callable[[float], float]) -> float:
+    """Climbs by this factor until neither neighbour is better."""
+    for step in (factor, 1 / factor):
+        while dev_score(neighbour := float(f"{rate * step:.3g}")) > dev_score(rate):
+            rate = neighbour
+    return rate
+
+
 def peak_bytes() -> int:
     """This process's largest resident size so far."""
     if sys.platform == "linux":  # getrusage would include the parent's peak from before the exec

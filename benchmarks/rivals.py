@@ -23,7 +23,6 @@ from tdcl.metrics.goal import Goal
 from tdcl.models.hardware import Hardware
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-RATES = (1.5e-5, 5e-5, 1.5e-4, 4.5e-4, 1.35e-3)
 
 _MAX_LENGTH = 128
 _BATCH = 32

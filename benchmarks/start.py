@@ -22,7 +22,7 @@ import numpy as np
 import other_labels
 import rivals
 import suite
-from measuring import remembered, show
+from measuring import best_rate, remembered, show
 from rivals import Contest, Figures
 
 import tdcl
@@ -32,6 +32,7 @@ from tdcl.metrics.goal import Goal
 from tdcl.objectives import OBJECTIVES
 
 _DEV_SIZE = 300
+_FIRST_RATE = 1.5e-4
 _METHODS = ("tfidf", "frozen", "trainer", "auto")
 _METRICS = {
     "single-label": ("macro-f1",),
@@ -73,17 +74,6 @@ def auto(contest: Contest, metric: str, seed: int) -> Figures:
     return {shown.name: {"dev": dev[shown.name], "test": test[shown.name]} for shown in contest.goal.shown}
 
 
-def best_rate(dev_score: Callable[[float], float]) -> float:
-    """Climbs from the middle rate until both of its neighbours are worse."""
-    place = len(rivals.RATES) // 2
-    for direction in (1, -1):
-        while place + direction in range(len(rivals.RATES)):
-            if dev_score(rivals.RATES[place + direction]) <= dev_score(rivals.RATES[place]):
-                break
-            place += direction
-    return rivals.RATES[place]
-
-
 def measure(whole: Contest, size: int, method: str, metric: str, seeds: list[int], folder: Path) -> list[float]:
     """Each seed has its own sample of the rows. Trainer's rate is chosen on the first seed's dev set."""
 
@@ -97,7 +87,7 @@ def measure(whole: Contest, size: int, method: str, metric: str, seeds: list[int
         return once(seed, f"trainer-{rate}", partial(rivals.trainer, rate=rate, seed=seed))
 
     if method == "trainer":
-        rate = best_rate(lambda rate: with_trainer(rate, seeds[0])["dev"])
+        rate = best_rate(_FIRST_RATE, 3, lambda rate: with_trainer(rate, seeds[0])["dev"])
         return [with_trainer(rate, seed)["test"] for seed in seeds]
     if method == "auto":
         return [once(seed, f"auto-{metric}", partial(auto, metric=metric, seed=seed))["test"] for seed in seeds]

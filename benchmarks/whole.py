@@ -27,7 +27,7 @@ from statistics import fmean, geometric_mean
 from typing import Any, NamedTuple
 
 import trainer_script
-from measuring import remembered, show
+from measuring import best_rate, remembered, show
 from suite import DATASETS, sampled, write_files
 
 import tdcl
@@ -137,15 +137,8 @@ def _python(*words: str) -> tuple[float, str]:
     return time.perf_counter() - began, printed
 
 
-def best_rate(rate: float, dev_score: Callable[[float], float]) -> float:
-    """Climbs until neither half nor twice the rate is better."""
-    while (best := max(rate, rate / 2, rate * 2, key=dev_score)) != rate:
-        rate = best
-    return rate
-
-
 def race(contest: Contest, seeds: Sequence[int], *, timed: bool) -> Race:
-    rate = contest.rate if timed else best_rate(contest.rate, lambda rate: contest.of_script(rate, seeds[0])["dev"])
+    rate = contest.rate if timed else best_rate(contest.rate, 2, lambda it: contest.of_script(it, seeds[0])["dev"])
     laps = [(contest.of_script(rate, seed, timed=timed), contest.of_tdcl(seed, timed=timed)) for seed in seeds]
     scores, times = (
         [fmean(run.get(name, math.nan) for run in side) for side in zip(*laps, strict=True)]
