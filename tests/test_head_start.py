@@ -61,13 +61,18 @@ def test_the_regression_is_scikit_learns(monkeypatch):
     assert np.allclose(weight, LogisticRegression(C=1, tol=1e-8).fit(features, labels, counts).coef_, atol=0.01)
 
 
+def test_a_tie_with_the_start_goes_to_the_first_trained_model(uneven, tmp_path):
+    run = tdcl.train(**uneven | {"lr": 1e-9, "max_steps": 2, "eval_interval": 1}, head_start=True, save_dir=tmp_path)
+    assert len({line["accuracy"] for line in run.log("dev")}) == 1 and run.outcome.best_step == 1
+
+
 @pytest.mark.parametrize("family", ["bert", "xlm-roberta", "distilbert", "mpnet", "modernbert", "gpt2"])
 def test_training_never_ends_below_the_start_and_the_model_is_plain(cli, uneven, tiny, family):
     options = uneven | {"model": tiny(family), "lr": 100.0, "max_steps": 2}
     printed = cli("train", head_start=True, save_dir="run", **options).out
     run = tdcl.Run("run")
     start = run.log("dev")[0]
-    assert start["step"] == run.results["best_step"] == 0 and "did not beat the head start" in printed
+    assert start["step"] == run.results["best_step"] == 0 and "did worse than the head start" in printed
     assert run.results["dev_accuracy"] == start["accuracy"] > 0.65
 
     model = transformers.AutoModelForSequenceClassification.from_pretrained("run/best")

@@ -235,7 +235,9 @@ class Trainer:
         self._write("dev", figures)
 
         score, sign = float(metric.compute(guide)), 1 if metric.best == "high" else -1
-        if is_best := self._best_is_too_early or state.is_improved_by(score, sign):
+        # A small dev set often ties, and the trained model is then the likelier to be better.
+        matches_start = self._lesson.options.head_start and state.best_step == 0 and score == state.best_score
+        if is_best := self._best_is_too_early or matches_start or state.is_improved_by(score, sign):
             state.best_step, state.best_score, state.misses, self.best_dev_outputs = state.step, score, 0, outputs
         elif self._lesson.options.patience and self._has_seen_all_data:
             state.misses += 1
