@@ -2,10 +2,12 @@
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+import transformers
 from helpers import foreign, tickets, weights
 
 import tdcl
@@ -16,6 +18,7 @@ from tdcl.data.tokens import Tokens
 from tdcl.errors import UserError
 from tdcl.inference.balancing import balanced
 from tdcl.resolve import resolve
+from tdcl.stages.choose_settings import choose_for_rounds
 from tdcl.stages.rounds import Round
 from tdcl.stages.runner import stages_of
 from tdcl.tables.export import write_table
@@ -143,6 +146,19 @@ def test_the_rounds_keep_what_auto_chose_and_the_teacher_can_read_its_blank_labe
     chosen = run.baseline.config["recipe"]
     assert run.config["recipe"] == {"lr": chosen["lr"], "class_weights": "balanced", "best_metric": "macro-f1"}
     assert run.record.best_metric.name == "macro-f1" and "dev" in cli("evaluate", "run/teacher", split="dev").out
+
+
+def test_rounds_in_a_short_runs_own_language_get_a_gentler_rate(uneven, tiny, tmp_path):
+    transformers.AutoConfig.from_pretrained(tiny(), hidden_size=384, num_hidden_layers=6).save_pretrained(tmp_path)
+    job, _ = resolve({"train_file": uneven["train_file"], "model": str(tmp_path)})
+
+    def rate(accuracy, **language):
+        record, dev = SimpleNamespace(choice={"lr": 3e-4, "max_steps": 40}), SimpleNamespace(metrics=accuracy)
+        teacher = SimpleNamespace(record=record, outcome=SimpleNamespace(dev=dev))
+        return choose_for_rounds(job, teacher, **language).options["lr"]
+
+    assert rate({"accuracy": 0.8}, in_own_language=True) == 1e-4
+    assert rate({"accuracy": 0.6}, in_own_language=True) == rate({"accuracy": 0.8}, in_own_language=False) == 3e-4
 
 
 def test_real_languages_are_told_from_other_subjects(datasets_dir):

@@ -9,7 +9,7 @@ from tdcl.data.examples import Examples
 from tdcl.difficulty.scores import Scores
 from tdcl.job import Job
 from tdcl.objectives.base import has_head
-from tdcl.runs.folder import teacher_record
+from tdcl.runs.folder import Run, teacher_record
 from tdcl.schedulers.choose_order import Choice
 from tdcl.schedulers.even_groups import EvenGroups
 from tdcl.stages.choose_length import epochs_to_distil, short_run, whole_epochs
@@ -24,6 +24,7 @@ _DEEP_LAYERS = 6
 _HIGHEST_RATE = 1e-3
 _WARMUP = 0.1
 _BUDGETS = {"epochs", "max_steps", "stop_after_epochs"}
+_KEPT_BY_ROUNDS = ("lr", "class_weights", "best_metric")
 _EASY_ACCURACY = 0.7
 _UNEVEN = 3  # the largest class over the smallest
 
@@ -80,6 +81,19 @@ def choose_for_distilling(job: Job, num_rows: int, *, has_classes: bool) -> Choi
     return _where_open(suggestions, job, steps_per_epoch)
 
 
+def choose_for_rounds(job: Job, teacher: Run, *, in_own_language: bool) -> Choice:
+    """What was chosen for the teacher, where no flag says otherwise."""
+    from tdcl.models.loading import load_config
+
+    chosen, accuracy = teacher.record.choice or {}, teacher.outcome.dev.metrics.get("accuracy", 0)
+    options = {name: chosen[name] for name in _KEPT_BY_ROUNDS if name in chosen and job.given.get(name) is None}
+    reasons = ["The rounds keep what was chosen for their teacher."]
+    if "lr" in options and "max_steps" in chosen and in_own_language and accuracy >= _EASY_ACCURACY:
+        options["lr"] = _rate(job, load_config(job.training.model), "").options["lr"]
+        reasons.append("Only their rate is gentler, since they have little to add.")
+    return Choice(options, reasons)
+
+
 def _where_open(suggestions: list[Choice], job: Job, steps_per_epoch: int) -> Choice:
     options: dict[str, Any] = {}
     reasons: list[str] = []
@@ -94,7 +108,7 @@ def _where_open(suggestions: list[Choice], job: Job, steps_per_epoch: int) -> Ch
 
 
 def _start() -> Choice:
-    reason = "The head starts from a linear model on the frozen one, and is kept unless training beats it on dev."
+    reason = "The head starts from a linear model on the frozen one, and is kept if training does worse on dev."
     return Choice({"head_start": True}, [reason])
 
 

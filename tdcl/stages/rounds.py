@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdcl.data.examples import Examples, Splits
-from tdcl.data.languages import rows_by_group
+from tdcl.data.languages import are_foreign, rows_by_group
 from tdcl.data.soft_labels import SoftLabels
 from tdcl.difficulty.scores import Scores
 from tdcl.inference.balancing import balanced
@@ -20,8 +20,8 @@ from tdcl.runs.folder import Run
 from tdcl.runs.guesses import guessing_seconds
 from tdcl.runs.records import Results, Role, SelfTraining
 from tdcl.schedulers.base import reacts
-from tdcl.schedulers.choose_order import Choice
 from tdcl.stages.choose import Choose
+from tdcl.stages.choose_settings import choose_for_rounds
 from tdcl.stages.context import Context
 from tdcl.stages.guess import Guess
 from tdcl.stages.planning import plan_job
@@ -36,7 +36,6 @@ TEACHER = "teacher"
 
 _GUESSES_PER_LABEL = 2
 _WARMUP = 0.1
-_INHERITED = ("lr", "class_weights", "best_metric")
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,14 +122,14 @@ class Round(Teaching):
         return replace(results, self_training=now)
 
     def _inheriting(self, context: Context, folder: Path, teacher: Run) -> Job:
-        """With the teacher's rate, and the settings that were chosen for it, where no flag says otherwise."""
-        chosen, given = teacher.record.choice or {}, self.job.given
-        options = {name: chosen[name] for name in _INHERITED if name in chosen and given.get(name) is None}
-        if options:
-            choice = Choice(options, ["The rounds keep what was chosen for their teacher."])
+        """With the teacher's rate, unless a flag or a choice gives another."""
+        assert self.splits.unlabelled is not None
+        is_foreign = are_foreign(self.splits.unlabelled, self.labelled)
+        choice = choose_for_rounds(self.job, teacher, in_own_language=not is_foreign.any())
+        if choice.options:
             Choose("choice", self.ordered, self.splits).settled(context, folder, choice)
-        rate = given.get("lr") or teacher.record.trained_with["lr"]
-        return self.ordered.replace(**options | {"lr": float(rate)})
+        rate = self.job.given.get("lr") or teacher.record.trained_with["lr"]
+        return self.ordered.replace(**{"lr": float(rate), **choice.options})
 
     def _job(self, job: Job, start: Run, size: int) -> Job:
         training = job.training
