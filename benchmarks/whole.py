@@ -46,8 +46,8 @@ HALVES = {
         "massive-fr": (5000, 4e-4),
     },
     "untuned": {
-        "clinc150": (15000, 4e-4),
-        "agnews": (4500, 1e-4),
+        "clinc150": (15000, 2e-4),
+        "agnews": (4500, 2e-4),
         "multinli": (4000, 1e-4),
         "emobank": (2500, 1e-4),
         "massive-de": (600, 4e-4),
