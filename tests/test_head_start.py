@@ -72,7 +72,7 @@ def test_training_never_ends_below_the_start_and_the_model_is_plain(cli, uneven,
     printed = cli("train", head_start=True, save_dir="run", **options).out
     run = tdcl.Run("run")
     start = run.log("dev")[0]
-    assert start["step"] == run.results["best_step"] == 0 and "did worse than the head start" in printed
+    assert start["step"] == run.results["best_step"] == 0 and "did not beat the head start" in printed
     assert run.results["dev_accuracy"] == start["accuracy"] > 0.65
 
     model = transformers.AutoModelForSequenceClassification.from_pretrained("run/best")

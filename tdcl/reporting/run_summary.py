@@ -211,7 +211,7 @@ def _remarks(run: Run) -> Iterator[str]:
     if results.skipped:
         yield f"The scheduler skipped {results.skipped:.0%} of the examples that were drawn."
     if results.best_step == 0 and not results.self_training:
-        yield "Fine-tuning did worse than the head start on dev, so the encoder is as it was pretrained."
+        yield "Fine-tuning did not beat the head start on dev, so the encoder is as it was pretrained."
     if REVIEWED in config.data:
         on = "checked and corrected labels" if config.implied else "checked or given labels, none of them guessed"
         yield f"The dev figures are on {on}. Test labels are as given."
