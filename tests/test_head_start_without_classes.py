@@ -93,7 +93,8 @@ def test_a_trained_head_is_built_on(started, job_of, tmp_path, objective):
 
 @each_objective
 def test_a_head_start_resumes_exactly(job_of, interrupted, tmp_path, objective):
-    options, whole, stopped = job_of(objective) | {"head_start": True, "epochs": 1}, tmp_path / "a", tmp_path / "b"
+    options = job_of(objective) | {"head_start": True, "head_shrink": 0.5, "epochs": 1}
+    whole, stopped = tmp_path / "a", tmp_path / "b"
     tdcl.train(**options, save_dir=whole)
     interrupted(1, **options, save_dir=stopped)
     tdcl.train(**options, save_dir=stopped)
@@ -109,19 +110,47 @@ def test_a_start_is_fitted_to_guesses_too(started, job_of, tmp_path, objective):
     assert run.outcome.tests["test"].metrics[run.record.best_metric.name] > 0.8
 
 
+def _flags_of_auto(cli, job_of, objective, **changes):
+    options = {
+        name: value for name, value in job_of(objective).items() if name not in ("epochs", "lr", "eval_interval")
+    }
+    plan = cli("plan", **options | {"scheduler": "auto", "batch_size": 2} | changes).out
+    return plan.partition("auto chose")[2].split("\n")[0]
+
+
 @pytest.mark.parametrize(
-    ("objective", "has_start", "epochs"),
+    ("objective", "has_start", "budget"),
     [
-        ("multi-label", True, 5),
-        ("regression", True, 5),
-        ("token-classification", False, 18),
+        ("multi-label", True, "--epochs 5"),
+        ("regression", True, "--max-steps 85"),
+        ("token-classification", False, "--epochs 18"),
         ("causal-lm", False, None),
     ],
 )
-def test_auto_gives_a_small_file_a_start_and_enough_steps(cli, job_of, objective, has_start, epochs):
-    options = {name: value for name, value in job_of(objective).items() if name not in ("epochs", "lr")}
-    flags = (
-        cli("plan", **options | {"scheduler": "auto", "batch_size": 2}).out.partition("auto chose")[2].split("\n")[0]
-    )
-    assert ("--head-start" in flags) == has_start and ("--lr" in flags) == bool(epochs)
-    assert f"--epochs {epochs}" in flags if epochs else "--epochs" not in flags
+def test_auto_gives_a_small_file_a_start_and_enough_steps(cli, job_of, objective, has_start, budget):
+    flags = _flags_of_auto(cli, job_of, objective)
+    assert ("--head-start" in flags) == has_start and ("--lr" in flags) == bool(budget)
+    assert budget in flags if budget else "--epochs" not in flags
+    assert ("--head-shrink 0.2" in flags) == ("--eval-interval 85" in flags) == (objective == "regression")
+
+
+@pytest.mark.parametrize("own", [{"max_steps": 3}, {"lr": 1e-7}, {"eval_interval": 1}, {"head_start": False}])
+def test_auto_shrinks_no_head_that_might_be_kept_before_it_has_grown_back(cli, job_of, own):
+    assert "--head-shrink" not in _flags_of_auto(cli, job_of, "regression", **own)
+
+
+def test_a_start_is_judged_and_kept_at_its_full_size(started, job_of, tmp_path):
+    run = tdcl.train(**job_of("regression") | _RUINOUS, head_shrink=0.2, save_dir=tmp_path)
+    assert run.outcome.dev.metrics == started("regression").outcome.dev.metrics
+
+
+def test_training_begins_from_answers_that_are_shrunk_towards_the_mean(job_of, tmp_path):
+    rows = labelled("regression")
+    options = job_of("regression") | {"train_file": rows, "dev_file": rows, "head_start": True, "best_metric": "rmse"}
+    run = tdcl.train(**options | {"lr": 1e-12, "max_steps": 1}, head_shrink=1e-3, save_dir=tmp_path)
+    start, shrunk = (line["rmse"] / np.std(rows["label"]) for line in run.log("dev"))
+    assert start < 0.9 and shrunk == pytest.approx(1, abs=0.01)
+
+
+def test_only_a_head_start_can_be_shrunk(cli, job_of):
+    assert "Add --head-start" in cli("train", **job_of("regression"), head_shrink=0.5, status=2).err

@@ -88,6 +88,7 @@ class TrainingOptions:
     objective: str | None = option(None, "the kind of label; else a class, or a choice", metavar="NAME")
     best_metric: str | None = option(None, "chooses the checkpoint; else the objective's", metavar="NAME")
     head_start: bool = option(False, "start the head from a linear classifier on the frozen model")
+    head_shrink: float | None = option(None, "scale that head by this, once dev has judged it", above=0, at_most=1)
     class_weights: Literal["none", "balanced"] = option("none", "balanced makes every class count equally")
     lora_rank: int | None = option(None, "train only the head and adapters of this rank", at_least=1, at_most=4096)
     lora_alpha: float | None = option(None, "scales the adapters; else twice the rank", above=0)

@@ -68,6 +68,13 @@ def shift_outputs(model: Any, shift: Tensor) -> None:
         bias.add_((layer.weight.cpu().double().pinverse() @ shift).to(bias))
 
 
+@torch.no_grad()
+def shrink_outputs(model: Any, factor: float) -> None:
+    """A scaled layer's move towards its centre."""
+    for weights in output_layer(model).parameters():
+        weights.mul_(factor)
+
+
 def output_layer(model: Any) -> nn.Linear:
     """The layer that has a row for each class."""
     body = set(model.base_model.modules())

@@ -8,6 +8,7 @@ from tdcl.schedulers.choose_order import Choice
 _EPOCHS, _EPOCHS_FOR_HARD_DATA, _MOST_EPOCHS = 3, 5, 20
 _FEWEST_STEPS, _FEWEST_SHORT_STEPS, _FEWEST_STEPS_FOR_TAGS, _STEPS_TO_DISTIL = 80, 40, 300, 3000
 _DRAWS_PER_MISTAKE = 3
+_SHRINK = 0.2
 _SHORTEST_EPOCH = 64  # steps; a smaller file has as much to teach, and takes more passes
 
 
@@ -32,6 +33,18 @@ def short_run(model: Any, steps_per_epoch: int, error: float) -> Choice:
         options["frozen_layers"] = frozen
     cheaper = "So short a run needs no dropout" + ", and need not train the lowest layers" * bool(frozen)
     return Choice(options, [reason, f"{cheaper}."])
+
+
+def shrunken_run(steps_per_epoch: int) -> Choice:
+    """A ridge head fits so much noise that the layers below find little to learn.
+
+    The budget is in steps so that only its end is judged: before that, the answers may still be too near their mean.
+    """
+    whole = whole_epochs(steps_per_epoch)
+    options = {"max_steps": whole.options["epochs"] * steps_per_epoch, "head_shrink": _SHRINK}
+    return Choice(
+        options, [*whole.reasons, "Training shrinks the head first, to leave the other layers more to learn."]
+    )
 
 
 def epochs_to_distil(steps_per_epoch: int) -> Choice:

@@ -12,7 +12,7 @@ from tdcl.objectives.base import has_head
 from tdcl.runs.folder import Run, teacher_record
 from tdcl.schedulers.choose_order import Choice
 from tdcl.schedulers.even_groups import EvenGroups
-from tdcl.stages.choose_length import epochs_to_distil, short_run, whole_epochs
+from tdcl.stages.choose_length import epochs_to_distil, short_run, shrunken_run, whole_epochs
 
 MAIN_SETTINGS = ("head_start", "lr", "epochs", "class_weights")  # each of the others is chosen only along with one
 SETTINGS = (*MAIN_SETTINGS, "eval_interval", "warmup", "best_metric")
@@ -47,17 +47,20 @@ def choose_settings(job: Job, examples: Examples, scores: Scores | None) -> Choi
     is_relation = is_hard and examples.pairs is not None
     start = _start() if can_start and not (knows_labels or is_relation) else Choice({})
     has_start = training.head_start if "head_start" in job.stated else bool(start.options)
+    from_vectors, has_numbers = has_start and starts_from_vectors(training, model), objective.can_offer("numbers")
 
     if is_relation:
         length, why_high = whole_epochs(steps_per_epoch), ""
-    elif has_start and starts_from_vectors(training, model) and (right := _accuracy_of_start(job, examples, scores)):
+    elif from_vectors and (right := _accuracy_of_start(job, examples, scores)):
         length, why_high = short_run(model, steps_per_epoch, 1 - right), "The run is short"
+    elif from_vectors and has_numbers and job.stated.isdisjoint(("lr", "eval_interval", "patience")):
+        length, why_high = shrunken_run(steps_per_epoch), ""
     elif examples.has_classes:
         length = whole_epochs(steps_per_epoch, is_hard=is_hard)
         why_high = f"The teacher is right on under {_EASY_ACCURACY:.0%} of the rows" if is_hard else ""
     else:
         length = whole_epochs(steps_per_epoch, has_tags=has_tags)
-        why_high = "" if objective.can_offer("numbers") or knows_labels else "Each label is on few rows"
+        why_high = "" if has_numbers or knows_labels else "Each label is on few rows"
     suggestions = [
         start,
         _rate(job, model, why_high),

@@ -142,6 +142,7 @@ class Round(Teaching):
             stop_after_epochs=None,
             patience=None,
             head_start=False,
+            head_shrink=None,
         )
 
 

@@ -42,6 +42,8 @@ class Teaching(RunStage):
             raise UserError(f"--class-weights needs classes, and {objective.name} has none. Drop it.")
         if job.training.head_start and not objective.takes_head_start(train):
             raise UserError(f"--head-start needs classes, label sets or numbers, and not {objective.name}. Drop it.")
+        if job.training.head_shrink and not (job.training.head_start or "head_start" in job.recipe.chooses):
+            raise UserError("--head-shrink scales a head start, but there is none. Add --head-start, or drop it.")
         if job.goal.best_metric.name == WORST_GROUP:
             check_can_choose_by_group(self.splits.guide or self.splits.dev)
         super().check(context)

@@ -24,6 +24,7 @@ from tdcl.metrics.display import in_words, with_unit
 from tdcl.metrics.goal import Goal
 from tdcl.models.distributed import Processes
 from tdcl.models.hardware import Hardware
+from tdcl.models.heads import shrink_outputs
 from tdcl.progress import showing_progress
 from tdcl.runs.log import RunLog
 from tdcl.training import interrupts
@@ -113,6 +114,8 @@ class Trainer:
         self._network.train()
         if (self._lesson.options.head_start or self._lesson.start.may_be_kept) and not state.has_best:
             self._evaluate()
+            if self._lesson.options.head_shrink:
+                shrink_outputs(self._network.model, self._lesson.options.head_shrink)
         with (
             interrupts.listening(site.request_folders if self._processes.is_main else []) as requests,
             showing_progress(site.title, state.step, self._lesson.steps, "step") as show,
