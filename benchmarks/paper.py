@@ -1,9 +1,9 @@
 """The paper's schedulers against random order, and against random order for as long as teacher and student together.
 
     python benchmarks/paper.py --data DIR
-    python benchmarks/paper.py --data DIR --studies massive --launcher local --jobs 6
+    python benchmarks/paper.py --data DIR --studies massive --max-eval-examples 1500 --eval-interval 90
 
-Other flags go to tdcl-study. It wants a GPU, and a stopped benchmark carries on.
+Other flags go to tdcl-study. The second takes about four hours on one core. A stopped benchmark carries on.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
@@ -25,6 +26,7 @@ from tdcl.reporting.gaps import Pair, gap, metric_of
 from tdcl.runs.study import BASELINE, Study
 
 _AS_IN_THE_PAPER = "--ranking global --curriculum-rule paper"
+_READS_THE_SAME_DATA = ("task", "data", "model", "max_train_examples", "max_eval_examples")
 _TWO_WAY = ["neutral=non-entailment", "contradiction=non-entailment"]
 _THREE_WAY_TESTS = {
     "hard": ["mnli/dev_hard.csv"],
@@ -67,7 +69,7 @@ def xnli(data: Path, folder: Path) -> Experiment:
 
 def massive(data: Path, folder: Path) -> Experiment:
     arms = [f"{name} {_AS_IN_THE_PAPER}" for name in ("annealvar", "compvar")]
-    return Experiment(["--task", "massive", "--data", data / "massive"], 5, [*arms, "compvar", "random --unlabelled"])
+    return Experiment(["--task", "massive", "--data", data / "massive"], 5, arms)
 
 
 EXPERIMENTS = {"xnli": xnli, "massive": massive}
@@ -90,6 +92,12 @@ def test_on_other_distributions(run: tdcl.Run, files: Path) -> None:
     if "hans" not in run.outcome.tests:
         evaluate(str(run.path), test_file=[files / f"{name}.csv" for name in _THREE_WAY_TESTS])
         evaluate(str(run.path), test_file=files / "hans.csv", label_map=_TWO_WAY)
+
+
+def self_trained(teacher: tdcl.Run, folder: Path) -> tdcl.Run:
+    """As an arm of the study, it would bring a long control of its own."""
+    options = {name: teacher.record.options[name] for name in (*_READS_THE_SAME_DATA, "seed")}
+    return tdcl.train(**options, unlabelled=True, teacher=teacher.path, save_dir=folder / teacher.path.name)
 
 
 def runs_in(folder: Path) -> dict[str, list[tdcl.Run]]:
@@ -129,10 +137,13 @@ def main() -> None:
     for name in arguments.studies:
         folder = arguments.save_dir / name
         train(EXPERIMENTS[name](arguments.data, folder), folder, more)
+        arms = runs_in(folder)
         if name == "xnli":
-            for run in (run for runs in runs_in(folder).values() for run in runs):
+            for run in chain(*arms.values()):
                 test_on_other_distributions(run, folder / "data")
-        tabulate(name, runs_in(folder))
+        else:
+            arms["random --unlabelled"] = [self_trained(run, folder / "unlabelled") for run in arms[BASELINE]]
+        tabulate(name, arms)
 
 
 if __name__ == "__main__":
