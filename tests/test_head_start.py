@@ -223,6 +223,12 @@ def test_a_start_from_the_probe_gets_three_draws_for_each_of_its_mistakes(tiny, 
 def test_pairs_that_the_probe_cannot_learn_get_no_start_and_whole_epochs(tiny):
     easy, hard = (chosen(tiny(), ROWS % 4, pairs=["y"] * len(ROWS), is_right=ROWS % every > 0) for every in (8, 2))
     assert {"head_start", "max_steps"} <= easy.keys() - hard.keys() and hard["epochs"] == 3
+    assert hard["dropout"] is False
+
+
+@pytest.mark.parametrize("own", [{"epochs": 3}, {"lora_rank": 2}])
+def test_hard_pairs_keep_their_dropout_with_a_given_budget_or_adapters(tiny, own):
+    assert "dropout" not in chosen(tiny(), ROWS % 4, pairs=["y"] * len(ROWS), is_right=ROWS % 2 > 0, **own)
 
 
 def test_a_short_run_freezes_the_lowest_third_unless_told_otherwise(tiny, tmp_path):
