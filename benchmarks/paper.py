@@ -25,6 +25,7 @@ from tdcl.api.evaluate import evaluate
 from tdcl.reporting.gaps import Pair, gap, metric_of
 from tdcl.runs.study import BASELINE, Study
 
+_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _AS_IN_THE_PAPER = "--ranking global --curriculum-rule paper"
 _READS_THE_SAME_DATA = ("task", "data", "model", "max_train_examples", "max_eval_examples")
 _TWO_WAY = ["neutral=non-entailment", "contradiction=non-entailment"]
@@ -55,16 +56,28 @@ def _write(path: Path, rows: list[list[str]], delimiter: str = ",") -> None:
         csv.writer(stream, delimiter=delimiter).writerows(rows)
 
 
-def xnli(data: Path, folder: Path) -> Experiment:
+def _english_files(data: Path, folder: Path) -> Path:
     """XNLI's own dev chooses the checkpoint, so all of MultiNLI's dev rows are free to be tests."""
     files, header = folder / "data", ["premise", "hypothesis", "label"]
     files.mkdir(parents=True, exist_ok=True)
     _write(files / "train-en.tsv", _rows(data / "mnli/train.csv"), "\t")
     for name, paths in {**_THREE_WAY_TESTS, "hans": ["hans/test.csv"]}.items():
         _write(files / f"{name}.csv", [header, *_rows(*(data / path for path in paths))])
-    shutil.copyfile(data / "glue/diagnostic/diagnostic-full.tsv", files / "diagnostic-full.tsv")
-    flags = ["--task", "xnli", "--data", files, data / "xnli/labelled", "--lr", 2e-5, "--warmup", 0.06]
-    return Experiment(flags, 3, ["annealvar", "compvar"])
+    for source in ("glue/diagnostic/diagnostic-full.tsv", "xnli/labelled/dev-en.tsv", "xnli/labelled/test-en.tsv"):
+        shutil.copy(data / source, files)
+    return files
+
+
+def xnli(data: Path, folder: Path) -> Experiment:
+    """XLM-R base, for a GPU."""
+    flags = ["--task", "xnli", "--data", _english_files(data, folder), data / "xnli/labelled", "--lr", 2e-5]
+    return Experiment([*flags, "--warmup", 0.06], 3, ["annealvar", "compvar"])
+
+
+def mnli(data: Path, folder: Path) -> Experiment:
+    """The same in English alone, with a model that a CPU can train."""
+    flags = ["--task", "xnli", "--data", _english_files(data, folder), "--model", _MINILM, "--lr", 1e-4]
+    return Experiment([*flags, "--warmup", 0.06], 3, ["annealvar", "compvar"])
 
 
 def massive(data: Path, folder: Path) -> Experiment:
@@ -72,7 +85,7 @@ def massive(data: Path, folder: Path) -> Experiment:
     return Experiment(["--task", "massive", "--data", data / "massive"], 5, arms)
 
 
-EXPERIMENTS = {"xnli": xnli, "massive": massive}
+EXPERIMENTS = {"massive": massive, "mnli": mnli, "xnli": xnli}
 
 
 def train(experiment: Experiment, folder: Path, more: Sequence[str]) -> None:
@@ -111,7 +124,8 @@ def tabulate(name: str, arms: dict[str, list[tdcl.Run]]) -> None:
     baselines = arms.pop(BASELINE)
     tests, accuracy = baselines[0].outcome.tests, metric_of(baselines[0], "accuracy")
     languages = [split for split, result in tests.items() if result.kind == "language"]
-    views = {"all languages": languages, "en": ["en"]} | {split: [split] for split in tests if split not in languages}
+    views = {"all languages": languages} if len(languages) > 1 else {}
+    views |= {split: [split] for split in tests if split == "en" or split not in languages}
 
     def cell(runs: list[tdcl.Run], splits: list[str]) -> str:
         found = gap(list(map(Pair, runs, baselines)), splits, accuracy)
@@ -137,11 +151,11 @@ def main() -> None:
     for name in arguments.studies:
         folder = arguments.save_dir / name
         train(EXPERIMENTS[name](arguments.data, folder), folder, more)
-        arms = runs_in(folder)
-        if name == "xnli":
-            for run in chain(*arms.values()):
+        if name != "massive":
+            for run in chain(*runs_in(folder).values()):
                 test_on_other_distributions(run, folder / "data")
-        else:
+        arms = runs_in(folder)  # opened anew, with those tests
+        if name == "massive":
             arms["random --unlabelled"] = [self_trained(run, folder / "unlabelled") for run in arms[BASELINE]]
         tabulate(name, arms)
 
