@@ -91,9 +91,9 @@ def test_a_trained_head_is_built_on(started, job_of, tmp_path, objective):
     assert new.outcome.tests["test"].metrics[metric] > old.outcome.tests["test"].metrics[metric] - 0.05
 
 
-@each_objective
-def test_a_head_start_resumes_exactly(job_of, interrupted, tmp_path, objective):
-    options = job_of(objective) | {"head_start": True, "head_shrink": 0.5, "epochs": 1}
+@pytest.mark.parametrize(("objective", "shrink"), [("multi-label", None), ("regression", None), ("regression", 0.5)])
+def test_a_head_start_resumes_exactly(job_of, interrupted, tmp_path, objective, shrink):
+    options = job_of(objective) | {"head_start": True, "head_shrink": shrink, "epochs": 1}
     whole, stopped = tmp_path / "a", tmp_path / "b"
     tdcl.train(**options, save_dir=whole)
     interrupted(1, **options, save_dir=stopped)
@@ -154,3 +154,8 @@ def test_training_begins_from_answers_that_are_shrunk_towards_the_mean(job_of, t
 
 def test_only_a_head_start_can_be_shrunk(cli, job_of):
     assert "Add --head-start" in cli("train", **job_of("regression"), head_shrink=0.5, status=2).err
+
+
+def test_a_head_whose_weights_hold_the_labels_mean_is_not_shrunk(cli, job_of, tiny, tmp_path):
+    options = job_of("multi-label") | {"model": tiny("llama"), "head_start": True, "save_dir": tmp_path}
+    assert "needs a bias" in cli("train", **options, head_shrink=0.5, status=2).err

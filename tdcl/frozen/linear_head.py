@@ -16,6 +16,7 @@ from tdcl.config.options import TrainingOptions
 from tdcl.data.examples import Examples
 from tdcl.data.labels import is_wordy
 from tdcl.data.tokens import Encoded
+from tdcl.errors import UserError
 from tdcl.frozen.embed import embed, rounded_vectors
 from tdcl.frozen.linear_fit import Fit, Problem
 from tdcl.frozen.vectors import Vectors
@@ -55,6 +56,8 @@ def fit_head(
     if is_trained and objective.can_offer("classes"):  # whether the trained head has each class
         known = [row is not None for row in old_rows(load_config(pretrained.name), examples.label_names)]
     scale, is_number = objective.output_scale(examples), objective.can_offer("numbers")
+    if options.head_shrink and scale and not can_shift(model):
+        raise UserError(f"--head-shrink needs a bias to keep the mean, and {pretrained.name} has none. Drop it.")
     if options.head_start or not all(known):
         if starts_from_vectors(options, model.config):
             vectors = vectors or rounded_vectors(

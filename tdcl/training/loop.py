@@ -100,7 +100,7 @@ class Trainer:
 
     def fit(self, checkpoint: dict[str, Any]) -> None:
         """Trains to the end, from the checkpoint if it has anything. That is emptied, to free its memory."""
-        state, site = self.state, self._site
+        state, site, options = self.state, self._site, self._lesson.options
         # A part of which it has nothing stays as it is, as the scaler does after a move to fp16.
         for name, part in self._parts().items():
             if checkpoint.get(name):
@@ -112,10 +112,10 @@ class Trainer:
         self._enter_leg(max(0, state.step - 1))
         self._processes.on_main(self._open_files)
         self._network.train()
-        if (self._lesson.options.head_start or self._lesson.start.may_be_kept) and not state.has_best:
+        if (options.head_start or self._lesson.start.may_be_kept) and not state.has_best:
             self._evaluate()
-            if self._lesson.options.head_shrink:
-                shrink_outputs(self._network.model, self._lesson.options.head_shrink)
+            if options.head_start and options.head_shrink:
+                shrink_outputs(self._network.model, options.head_shrink)
         with (
             interrupts.listening(site.request_folders if self._processes.is_main else []) as requests,
             showing_progress(site.title, state.step, self._lesson.steps, "step") as show,
