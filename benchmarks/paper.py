@@ -11,7 +11,7 @@ import csv
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
@@ -19,13 +19,13 @@ from pathlib import Path
 from statistics import fmean
 
 from measuring import show
+from rivals import MODEL
 
 import tdcl
 from tdcl.api.evaluate import evaluate
 from tdcl.reporting.gaps import Pair, gap, metric_of
 from tdcl.runs.study import BASELINE, Study
 
-_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _AS_IN_THE_PAPER = "--ranking global --curriculum-rule paper"
 _READS_THE_SAME_DATA = ("task", "data", "model", "max_train_examples", "max_eval_examples")
 _TWO_WAY = ["neutral=non-entailment", "contradiction=non-entailment"]
@@ -35,12 +35,15 @@ _THREE_WAY_TESTS = {
     "counterfactual": ["cad_snli/revised_premise/test.csv", "cad_snli/revised_hypothesis/test.csv"],
 }
 
+Arms = dict[str, list[tdcl.Run]]
+
 
 @dataclass(frozen=True)
 class Experiment:
     flags: Sequence[object]
     epochs: int
     arms: Sequence[str]
+    finish: Callable[[Path], Arms]  # what follows the studies in this folder
 
 
 def _rows(*paths: Path) -> list[list[str]]:
@@ -68,21 +71,26 @@ def _english_files(data: Path, folder: Path) -> Path:
     return files
 
 
+def _nli(data: Path, folder: Path, *flags: object) -> Experiment:
+    files = _english_files(data, folder)
+    arms = ["annealvar", "compvar"]
+    return Experiment(["--task", "xnli", "--warmup", 0.06, "--data", files, *flags], 3, arms, _with_other_distributions)
+
+
 def xnli(data: Path, folder: Path) -> Experiment:
     """XLM-R base, for a GPU."""
-    flags = ["--task", "xnli", "--data", _english_files(data, folder), data / "xnli/labelled", "--lr", 2e-5]
-    return Experiment([*flags, "--warmup", 0.06], 3, ["annealvar", "compvar"])
+    return _nli(data, folder, data / "xnli/labelled", "--lr", 2e-5)
 
 
 def mnli(data: Path, folder: Path) -> Experiment:
-    """The same in English alone, with a model that a CPU can train."""
-    flags = ["--task", "xnli", "--data", _english_files(data, folder), "--model", _MINILM, "--lr", 1e-4]
-    return Experiment([*flags, "--warmup", 0.06], 3, ["annealvar", "compvar"])
+    """English alone, in steps that a CPU can afford."""
+    cheaper = ["--frozen-layers", 2, "--no-dropout", "--eval-interval", 342]
+    return _nli(data, folder, "--model", MODEL, "--lr", 1e-4, *cheaper)
 
 
 def massive(data: Path, folder: Path) -> Experiment:
     arms = [f"{name} {_AS_IN_THE_PAPER}" for name in ("annealvar", "compvar")]
-    return Experiment(["--task", "massive", "--data", data / "massive"], 5, arms)
+    return Experiment(["--task", "massive", "--data", data / "massive"], 5, arms, _with_self_training)
 
 
 EXPERIMENTS = {"massive": massive, "mnli": mnli, "xnli": xnli}
@@ -101,25 +109,33 @@ def train(experiment: Experiment, folder: Path, more: Sequence[str]) -> None:
         )
 
 
-def test_on_other_distributions(run: tdcl.Run, files: Path) -> None:
-    if "hans" not in run.outcome.tests:
-        evaluate(str(run.path), test_file=[files / f"{name}.csv" for name in _THREE_WAY_TESTS])
-        evaluate(str(run.path), test_file=files / "hans.csv", label_map=_TWO_WAY)
+def _with_other_distributions(folder: Path) -> Arms:
+    for run in chain(*runs_in(folder).values()):
+        if "hans" not in run.outcome.tests:
+            evaluate(str(run.path), test_file=[folder / f"data/{name}.csv" for name in _THREE_WAY_TESTS])
+            evaluate(str(run.path), test_file=folder / "data/hans.csv", label_map=_TWO_WAY)
+    return runs_in(folder)  # opened anew, with those tests
 
 
-def self_trained(teacher: tdcl.Run, folder: Path) -> tdcl.Run:
+def _with_self_training(folder: Path) -> Arms:
     """As an arm of the study, it would bring a long control of its own."""
-    options = {name: teacher.record.options[name] for name in (*_READS_THE_SAME_DATA, "seed")}
-    return tdcl.train(**options, unlabelled=True, teacher=teacher.path, save_dir=folder / teacher.path.name)
+
+    def student(teacher: tdcl.Run) -> tdcl.Run:
+        options = {name: teacher.record.options[name] for name in (*_READS_THE_SAME_DATA, "seed")}
+        save_dir = folder / "unlabelled" / teacher.path.name
+        return tdcl.train(**options, unlabelled=True, teacher=teacher.path, save_dir=save_dir)
+
+    arms = runs_in(folder)
+    return arms | {"random --unlabelled": list(map(student, arms[BASELINE]))}
 
 
-def runs_in(folder: Path) -> dict[str, list[tdcl.Run]]:
+def runs_in(folder: Path) -> Arms:
     arms, long = (Study.open(folder / name).finished() for name in ("arms", "long"))
     named = {**arms, "random, twice as long": long[BASELINE]}
     return {arm: [by_seed[seed] for seed in sorted(by_seed)] for arm, by_seed in named.items()}
 
 
-def tabulate(name: str, arms: dict[str, list[tdcl.Run]]) -> None:
+def tabulate(name: str, arms: Arms) -> None:
     """Random order's accuracy, and each other arm's difference from it, with its 95% interval."""
     baselines = arms.pop(BASELINE)
     tests, accuracy = baselines[0].outcome.tests, metric_of(baselines[0], "accuracy")
@@ -150,14 +166,9 @@ def main() -> None:
     arguments, more = parser.parse_known_args()
     for name in arguments.studies:
         folder = arguments.save_dir / name
-        train(EXPERIMENTS[name](arguments.data, folder), folder, more)
-        if name != "massive":
-            for run in chain(*runs_in(folder).values()):
-                test_on_other_distributions(run, folder / "data")
-        arms = runs_in(folder)  # opened anew, with those tests
-        if name == "massive":
-            arms["random --unlabelled"] = [self_trained(run, folder / "unlabelled") for run in arms[BASELINE]]
-        tabulate(name, arms)
+        experiment = EXPERIMENTS[name](arguments.data, folder)
+        train(experiment, folder, more)
+        tabulate(name, experiment.finish(folder))
 
 
 if __name__ == "__main__":
