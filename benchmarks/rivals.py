@@ -154,6 +154,8 @@ def trainer(contest: Contest, rate: float, seed: int) -> Figures:
     checkpoints = _Checkpoints(math.ceil(steps / _EVALUATIONS))
     transformers.set_seed(seed)
     model = getattr(transformers, objective.head).from_pretrained(MODEL, **objective.head_settings(train))
+    if objective.name == "multi-label":  # from a bias of zero, it learns only how common each label is
+        model.classifier.bias.data = torch.from_numpy(objective.output_scale(train).centre).float()
     with tempfile.TemporaryDirectory() as folder:
         arguments = transformers.TrainingArguments(
             folder,
