@@ -71,21 +71,20 @@ def _english_files(data: Path, folder: Path) -> Path:
     return files
 
 
-def _nli(data: Path, folder: Path, *flags: object) -> Experiment:
-    files = _english_files(data, folder)
+def _nli(*flags: object) -> Experiment:
     arms = ["annealvar", "compvar"]
-    return Experiment(["--task", "xnli", "--warmup", 0.06, "--data", files, *flags], 3, arms, _with_other_distributions)
+    return Experiment(["--task", "xnli", "--warmup", 0.06, *flags], 3, arms, _with_other_distributions)
 
 
 def xnli(data: Path, folder: Path) -> Experiment:
     """XLM-R base, for a GPU."""
-    return _nli(data, folder, data / "xnli/labelled", "--lr", 2e-5)
+    return _nli("--data", _english_files(data, folder), data / "xnli/labelled", "--lr", 2e-5)
 
 
 def mnli(data: Path, folder: Path) -> Experiment:
     """English alone, in steps that a CPU can afford."""
     cheaper = ["--frozen-layers", 2, "--no-dropout", "--eval-interval", 342]
-    return _nli(data, folder, "--model", MODEL, "--lr", 1e-4, *cheaper)
+    return _nli("--data", _english_files(data, folder), "--model", MODEL, "--lr", 1e-4, *cheaper)
 
 
 def massive(data: Path, folder: Path) -> Experiment:

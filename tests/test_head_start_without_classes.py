@@ -91,7 +91,8 @@ def test_a_trained_head_is_built_on(started, job_of, tmp_path, objective):
     assert new.outcome.tests["test"].metrics[metric] > old.outcome.tests["test"].metrics[metric] - 0.05
 
 
-@pytest.mark.parametrize(("objective", "shrink"), [("multi-label", None), ("regression", None), ("regression", 0.5)])
+@each_objective
+@pytest.mark.parametrize("shrink", [None, 0.5])
 def test_a_head_start_resumes_exactly(job_of, interrupted, tmp_path, objective, shrink):
     options = job_of(objective) | {"head_start": True, "head_shrink": shrink, "epochs": 1}
     whole, stopped = tmp_path / "a", tmp_path / "b"
