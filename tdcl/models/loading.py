@@ -15,7 +15,7 @@ import transformers
 
 from tdcl.data.examples import Examples
 from tdcl.errors import UserError, first_line, listing
-from tdcl.models.heads import carry_head_over, last_norm_with_bias, output_layer, scale_outputs
+from tdcl.models.heads import can_shift, carry_head_over, output_layer, scale_outputs
 from tdcl.models.pooling import has_pooling_layer
 from tdcl.models.sentence_models import note_unread_steps, own_pooling, own_prompt, with_prompt
 from tdcl.objectives import POOLING_HEADS, Objective
@@ -153,7 +153,7 @@ def _note_pooling(model: Any, name: str) -> None:
 
 def _check_holds_centre(model: Any, name: str, scale: OutputScale) -> None:
     centre = float(abs(scale.centre).max())
-    if output_layer(model).bias is None and not last_norm_with_bias(model) and centre > _FARTHEST_CENTRE * scale.spread:
+    if not can_shift(model) and centre > _FARTHEST_CENTRE * scale.spread:
         raise UserError(
             f"The labels lie near {scale.centre[0]:.7g} and vary by only {scale.spread:.3g}, and {name} has no bias "
             "that could hold such an offset. Subtract that number from every label, or name an encoder, such as "
