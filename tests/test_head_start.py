@@ -231,10 +231,11 @@ def test_hard_pairs_keep_their_dropout_with_a_given_budget_or_adapters(tiny, own
     assert "dropout" not in chosen(tiny(), ROWS % 4, pairs=["y"] * len(ROWS), is_right=ROWS % 2 > 0, **own)
 
 
-def test_a_short_run_freezes_the_lowest_third_unless_told_otherwise(tiny, tmp_path):
+def test_a_short_run_freezes_the_lowest_third_unless_told_otherwise_or_given_hard_pairs(tiny, tmp_path):
     transformers.AutoConfig.from_pretrained(tiny(), num_hidden_layers=6).save_pretrained(tmp_path)
     assert chosen(str(tmp_path), ROWS % 4)["frozen_layers"] == 2
     assert {"frozen_layers", "dropout"}.isdisjoint(chosen(str(tmp_path), ROWS % 4, frozen_layers=0, dropout=True))
+    assert "frozen_layers" not in chosen(str(tmp_path), ROWS % 4, pairs=["y"] * len(ROWS), is_right=ROWS % 2 > 0)
 
 
 def test_dev_is_evaluated_once_an_epoch_but_in_the_papers_tasks(tiny):

@@ -28,15 +28,14 @@ def short_run(model: Any, steps_per_epoch: int, error: float) -> Choice:
     steps = min(max(steps, _FEWEST_SHORT_STEPS), _MOST_EPOCHS * steps_per_epoch)
     reason = f"The probe gets {error:.0%} of the rows wrong, so it takes {steps:,} steps."
     reason += f" For the last point or so, try --epochs {_EPOCHS}." * (steps < _EPOCHS * steps_per_epoch)
-    return in_cheaper_steps(Choice({"max_steps": steps}, [reason]), model)
-
-
-def in_cheaper_steps(length: Choice, model: Any) -> Choice:
-    options = {**length.options, "dropout": False}
+    run = without_dropout(Choice({"max_steps": steps}, [reason]))
     if frozen := model.num_hidden_layers // 3:
-        options["frozen_layers"] = frozen
-    cheaper = "So short a run needs no dropout" + ", and need not train the lowest layers" * bool(frozen)
-    return Choice(options, [*length.reasons, f"{cheaper}."])
+        return Choice({**run.options, "frozen_layers": frozen}, [*run.reasons, "Nor need its lowest layers train."])
+    return run
+
+
+def without_dropout(length: Choice) -> Choice:
+    return Choice({**length.options, "dropout": False}, [*length.reasons, "So short a run needs no dropout."])
 
 
 def shrunken_run(steps_per_epoch: int) -> Choice:

@@ -12,7 +12,7 @@ from tdcl.objectives.base import has_head
 from tdcl.runs.folder import Run, teacher_record
 from tdcl.schedulers.choose_order import Choice
 from tdcl.schedulers.even_groups import EvenGroups
-from tdcl.stages.choose_length import epochs_to_distil, in_cheaper_steps, short_run, shrunken_run, whole_epochs
+from tdcl.stages.choose_length import epochs_to_distil, short_run, shrunken_run, whole_epochs, without_dropout
 
 MAIN_SETTINGS = ("head_start", "lr", "epochs", "class_weights")  # each of the others is chosen only along with one
 SETTINGS = (*MAIN_SETTINGS, "eval_interval", "warmup", "best_metric")
@@ -43,7 +43,7 @@ def choose_settings(job: Job, examples: Examples, scores: Scores | None) -> Choi
     knows_labels = has_head(model, objective.head) and None not in old_rows(model, examples.label_names)
     accuracy = scores.teacher_accuracy if scores and examples.has_classes else None
     is_hard = accuracy is not None and accuracy < _EASY_ACCURACY
-    # How two texts relate is mostly beyond a frozen model, and a start from it then does harm.
+    # How two texts relate is mostly beyond a frozen model, so a start from it does harm, as do frozen layers.
     is_relation = is_hard and examples.pairs is not None
     start = _start() if can_start and not (knows_labels or is_relation) else Choice({})
     has_start = training.head_start if "head_start" in job.stated else bool(start.options)
@@ -52,7 +52,7 @@ def choose_settings(job: Job, examples: Examples, scores: Scores | None) -> Choi
 
     if is_relation:
         length, why_high = whole_epochs(steps_per_epoch), ""
-        length = in_cheaper_steps(length, model) if is_plain_encoder else length
+        length = without_dropout(length) if is_plain_encoder else length
     elif from_vectors and (right := _accuracy_of_start(job, examples, scores)):
         length, why_high = short_run(model, steps_per_epoch, 1 - right), "The run is short"
     elif from_vectors and has_numbers and job.stated.isdisjoint(("lr", "eval_interval", "patience")):
