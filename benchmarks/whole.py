@@ -108,7 +108,8 @@ class Contest:
                 taken["seconds"] = _python("-m", "tdcl_cli.train", *as_flags(options))[0]
             results = (tdcl.Run(folder) if timed else tdcl.train(**options)).results
             test = results["test"]["test"]["accuracy"]
-            return {"dev": results["dev_accuracy"], "test": test, "steps": results["total_steps"], **taken}
+            steps = {name: results[name] for name in ("best_step", "total_steps")}
+            return {"dev": results["dev_accuracy"], "test": test, **steps, **taken}
 
         return self._once(f"{'compvar' if self.curriculum else 'auto'}-{seed}", work, timed=timed)
 
@@ -144,7 +145,8 @@ def race(contest: Contest, seeds: Sequence[int], *, timed: bool) -> Race:
         [fmean(run.get(name, math.nan) for run in side) for side in zip(*laps, strict=True)]
         for name in ("test", "seconds")
     )
-    return Race(scores, times, [f"{contest.rows:,}", f"{rate:g}", f"{laps[0][1]['steps']:,}"])
+    best_step = "{best_step:,} of {total_steps:,}".format(**laps[0][1])
+    return Race(scores, times, [f"{contest.rows:,}", f"{rate:g}", best_step])
 
 
 def overall(races: Sequence[Race]) -> Race:
@@ -164,7 +166,7 @@ def show_races(races: dict[str, Race], *, timed: bool) -> None:
     for name, ((theirs, ours), (slow, quick), about) in (races | means).items():
         speed = [f"{slow:.0f}, {quick:.0f}", f"{slow / quick:.2f}x"] * timed
         rows.append([name, *about, f"{100 * theirs:.1f}, {100 * ours:.1f}", f"{100 * (ours - theirs):+.1f}", *speed])
-    header = ["", "rows", "Trainer's rate", "tdcl's steps", "accuracy: Trainer, tdcl", "gain"]
+    header = ["", "rows", "Trainer's rate", "tdcl's best step", "accuracy: Trainer, tdcl", "gain"]
     show(header + ["seconds", "speed"] * timed, rows)
 
 
