@@ -144,7 +144,8 @@ def tabulate(name: str, arms: Arms) -> None:
 
     def cell(runs: list[tdcl.Run], splits: list[str]) -> str:
         found = gap(list(map(Pair, runs, baselines)), splits, accuracy)
-        return f"{100 * found.mean:+.2f} ±{100 * (found.high - found.mean):.2f}"
+        interval = "" if found.high is None else f" ±{100 * (found.high - found.mean):.2f}"  # one seed has none
+        return f"{100 * found.mean:+.2f}{interval}"
 
     def mean(splits: list[str]) -> str:
         return f"{100 * fmean(run.outcome.tests[split].accuracy for run in baselines for split in splits):.2f}"
