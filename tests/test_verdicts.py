@@ -55,6 +55,13 @@ def test_a_verdict_counts_the_teacher():
     assert line([FAST] * 2, 70, test=gap(0.01, 0.5)).endswith("the whole run took 70.0 s against 50.0 s.")
 
 
+def test_test_sets_with_one_outcome_share_a_clause():
+    assert line([FAST] * 2, a=gap(0.001, 0.9), b=gap(0.02, 0.01), c=gap(0.01, 0.3), d=gap(0.03, 0.002)).startswith(
+        "better than random (+2.00 points on b, +3.00 points on d; p at most 0.010), "
+        "inconclusive against random (+0.10 points on a, +1.00 points on c; p at least 0.300)."
+    )
+
+
 def test_a_verdict_reads_every_test_set():
     flat, up, down = gap(0.001, 0.9), gap(0.02, 0.01), gap(-0.03, 0.02)
     assert line([FAST] * 2, a=flat, b=down, c=up).startswith(

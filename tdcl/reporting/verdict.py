@@ -53,16 +53,15 @@ def outcome(gaps: Gaps, metric: MetricRecord) -> str:
 
 
 def outcome_in_words(gaps: Gaps, metric: MetricRecord, rival: str) -> str:
-    """A clause for each test set, with the clear ones first."""
+    """A clause for each outcome, with the clear ones first."""
     if not gaps:
         return f"inconclusive against {rival}, as the runs share no labelled test set."
     unit = "" if metric.name == "accuracy" else f" of {in_words(metric.name)}"
-    clauses = [
-        f"{words} {rival} ({_amount(gap.mean, metric, signed=True)}{unit} on {measure}; {_doubt(gap.p_adjusted)})"
-        for name, words in _WORDS.items()
-        for measure, gap in gaps.items()
-        if outcome_of(gap, metric) == name
-    ]
+    clauses = []
+    for name, words in _WORDS.items():
+        if alike := {measure: gap for measure, gap in gaps.items() if outcome_of(gap, metric) == name}:
+            amounts = [f"{_amount(gap.mean, metric, signed=True)}{unit} on {measure}" for measure, gap in alike.items()]
+            clauses.append(f"{words} {rival} ({', '.join(amounts)}; {_doubt(list(alike.values()))})")
     return "mixed: " * (outcome(gaps, metric) == "mixed") + ", ".join(clauses) + "."
 
 
@@ -154,8 +153,13 @@ def _amount(value: float, metric: MetricRecord, *, signed: bool = False) -> str:
     return figure(value, metric.is_share, signed=signed) + " points" * metric.is_share
 
 
-def _doubt(p_value: float | None) -> str:
-    return "one seed proves nothing" if p_value is None else "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+def _doubt(gaps: Sequence[Difference]) -> str:
+    """Of gaps with one outcome, the p-value that comes nearest to the other."""
+    p_values = [gap.p_adjusted for gap in gaps if gap.p_adjusted is not None]
+    if not p_values:
+        return "one seed proves nothing"
+    bound, p_value = ("at most", max(p_values)) if gaps[0].is_clear else ("at least", min(p_values))
+    return "p < 0.001" if p_value < 0.001 else f"p {bound if len(gaps) > 1 else '='} {p_value:.3f}"
 
 
 def _on_time(arm: Arm, score: str) -> str:
