@@ -222,7 +222,7 @@ def test_p_allows_for_the_number_of_test_sets(cli, uneven):
     study = summarise({"random": {1: theirs, 2: theirs}, "arm": {1: ours, 2: ours}}).arms["arm"]["difference"]
     verdict = cli("report", theirs.path, ours.path).out.splitlines()[-1]
     runs = json.loads((ours.path / "comparison/summary.json").read_text())["runs"][str(ours.path)]["accuracy"]
-    assert "on test;" in verdict and "on other;" in verdict
+    assert "on test," in verdict and "on other;" in verdict
     for gaps in (map(vars, study.values()), runs.values()):
         (least, adjusted), (most, _) = sorted((gap["p_value"], gap["p_adjusted"]) for gap in gaps)
         assert adjusted == 2 * least and 0 < least <= most
