@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from measuring import show
+from measuring import gap_cell, show
 from suite import DATASETS, emobank_rows, write_files
 
 import tdcl
@@ -84,8 +84,7 @@ def run_study(arguments: argparse.Namespace, more_flags: list[str], dataset: str
 
     def gain(arm: str) -> str:
         gap = arms[arm]["difference"].get(split, {})
-        interval = "" if gap.get("low") is None else f" ±{figure((gap['high'] - gap['low']) / 2, metric.is_share)}"
-        return figure(score(arm) - score(arms[arm]["baseline"]), metric.is_share, signed=True) + interval
+        return gap_cell(score(arm) - score(arms[arm]["baseline"]), gap.get("low"), gap.get("high"), metric.is_share)
 
     return [f"{dataset}, {metric.name}", figure(score("random"), metric.is_share), *map(gain, arguments.arms)]
 

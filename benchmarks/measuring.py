@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tdcl.metrics.display import figure
 from tdcl.reporting.tables import TextTable
 from tdcl.storage import write_text
 
@@ -37,6 +38,12 @@ def gain_cells(scores: Sequence[Sequence[float]]) -> list[str]:
     before, after = (100 * statistics.fmean(side) for side in zip(*scores, strict=True))
     by_seed = ", ".join(f"{100 * (new - old):+.1f}" for old, new in scores)
     return [f"{before:.1f}", f"{after:.1f}", f"{after - before:+.1f}", by_seed]
+
+
+def gap_cell(mean: float, low: float | None, high: float | None, is_share: bool) -> str:
+    """With half of its interval, which one seed lacks."""
+    interval = "" if low is None or high is None else f" ±{figure((high - low) / 2, is_share)}"
+    return figure(mean, is_share, signed=True) + interval
 
 
 def remembered(path: Path, work: Callable[[], Any]) -> Any:

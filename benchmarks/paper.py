@@ -18,7 +18,7 @@ from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
-from measuring import show
+from measuring import gap_cell, show
 from rivals import MODEL
 
 import tdcl
@@ -144,8 +144,7 @@ def tabulate(name: str, arms: Arms) -> None:
 
     def cell(runs: list[tdcl.Run], splits: list[str]) -> str:
         found = gap(list(map(Pair, runs, baselines)), splits, accuracy)
-        interval = "" if found.high is None else f" ±{100 * (found.high - found.mean):.2f}"  # one seed has none
-        return f"{100 * found.mean:+.2f}{interval}"
+        return gap_cell(found.mean, found.low, found.high, is_share=True)
 
     def mean(splits: list[str]) -> str:
         return f"{100 * fmean(run.outcome.tests[split].accuracy for run in baselines for split in splits):.2f}"
