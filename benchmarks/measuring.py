@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import compileall
 import json
 import os
 import platform
@@ -7,6 +8,7 @@ import re
 import resource
 import statistics
 import sys
+import sysconfig
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -21,6 +23,13 @@ def seconds(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
+
+
+def compile_as_pip_does() -> None:
+    """Without bytecode, every process that imports torch would take seconds longer."""
+    checkout = Path(__file__).parents[1]
+    for folder in (checkout / "tdcl", checkout / "tdcl_cli", sysconfig.get_path("purelib")):
+        compileall.compile_dir(folder, quiet=2)
 
 
 def race(contenders: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:

@@ -1,7 +1,6 @@
 """Start-up time, and the time and memory of everything around training at two sizes of data."""
 
 import argparse
-import compileall
 import multiprocessing
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from measuring import peak_bytes, race, show
+from measuring import compile_as_pip_does, peak_bytes, race, show
 
 EPOCHS, BATCH = 3, 32
 
@@ -67,8 +66,7 @@ def main() -> None:
     parser.add_argument("--model", default="google/bert_uncased_L-2_H-128_A-2", help="only its tokenizer is used")
     arguments = parser.parse_args()
 
-    for package in ("tdcl", "tdcl_cli"):  # as pip does; an editable install may have no bytecode
-        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+    compile_as_pip_does()
     commands = {"import tdcl": ["-c", "import tdcl"], "tdcl-train --help": ["-m", "tdcl_cli.train", "--help"]}
     starts = {
         name: lambda words=words: subprocess.check_output([sys.executable, *words]) for name, words in commands.items()

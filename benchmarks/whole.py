@@ -27,7 +27,7 @@ from statistics import fmean, geometric_mean
 from typing import Any, NamedTuple
 
 import trainer_script
-from measuring import best_rate, remembered, show
+from measuring import best_rate, compile_as_pip_does, remembered, show
 from suite import DATASETS, sampled, write_files
 
 import tdcl
@@ -188,6 +188,8 @@ def main() -> None:
         Contest(name, given.rows or SETS[name][0], given.lr or SETS[name][1], *shared) for name in given.datasets
     ]
     timed = given.measure == "seconds"
+    if timed:
+        compile_as_pip_does()
     seeds = given.seeds or ([1] if timed else [1, 2, 3])
     show_races({contest.name: race(contest, seeds, timed=timed) for contest in contests}, timed=timed)
 
