@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measuring import remembered, seconds, show
+from measuring import compile_as_pip_does, remembered, seconds, show
 from suite import DATASETS, as_table, sample_rows
 
 import tdcl
@@ -56,6 +56,7 @@ def run(data: Path, folder: Path, seeds: list[int]) -> None:
 
 def time_predicting(folder: Path, seed: int, sets: tuple[str, ...] = SETS) -> None:
     """Whole commands, with the models that `run` made. The rows are the training texts, over and over."""
+    compile_as_pip_does()
     rows = []
     for name in sets:
         home = folder / f"{name}-{seed}"
